@@ -1,0 +1,20 @@
+default_scope = "hiermatch_mm"
+runner_type = "HierMatchRunner"
+
+val_cfg = dict(type="StoppableValLoop")
+test_cfg = dict(type="TestLoop")
+val_evaluator = dict(type="HierarchicalAccuracy")
+test_evaluator = dict(type="HierarchicalAccuracy")
+
+default_hooks = dict(
+    logger=dict(type="LevelLoggerHook", interval=100),
+    ema=dict(type="FusedEMAHook", decay=0.999),
+    checkpoint=dict(type="SafeCheckpointHook", interval=1000),
+)
+visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])
+
+env_cfg = dict(cudnn_benchmark=False, dist_cfg=dict(timeout=1800))
+randomness = dict(seed=0, deterministic=False)
+log_level = "INFO"
+load_from = None
+resume = False

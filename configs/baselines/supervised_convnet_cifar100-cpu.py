@@ -1,0 +1,3 @@
+_base_ = "fixmatch_convnet_cifar100-cpu.py"
+
+model = dict(algorithm=dict(_delete_=True, type="Supervised"))

@@ -1,0 +1,22 @@
+_base_ = ["../_base_/models/convnet.py", "../_base_/schedules/cpu.py", "../_base_/default_runtime.py"]
+
+# 20 images of each garment are labelled as such, and 100 more only with their department.
+dataset = dict(type="FashionMNISTSubset")
+split = dict(budget=(200, 1000), val_size=500)
+
+data_preprocessor = dict(
+    type="ViewPreprocessor",
+    mean=(73.0,),
+    std=(90.0,),
+    weak=[dict(type="RandomCrop", padding=2), dict(type="RandomFlip")],
+    strong=[dict(type="RandAugment"), dict(type="Cutout", size=0.4)],
+)
+model = dict(
+    backbone=dict(channels=(16, 32, 64, 128), in_channels=1),
+    algorithm=dict(type="FixMatch", threshold=0.9),
+)
+
+# Only the last step is validated, so the validation labels choose nothing.
+train_cfg = dict(max_iters=1000, val_interval=1000)
+val_dataloader = dict(batch_size=250)
+test_dataloader = dict(batch_size=250)

@@ -1,0 +1,3 @@
+_base_ = "fixmatch_wrn28-8_cifar100.py"
+
+split = dict(budget=(7000, 2000, 1000))

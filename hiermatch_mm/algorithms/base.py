@@ -1,0 +1,58 @@
+"""What an algorithm is, and the pieces that most are made of."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hiermatch_mm.structures import Hierarchy, ViewBatch
+
+Network = Callable[[Tensor], list[Tensor]]
+"""Maps views `[n, ...]` to log-probabilities `[n, classes]` per level."""
+
+Terms = dict[str, Tensor]
+"""Named values `[levels]`. All are logged; those named `loss_*` add up to the objective."""
+
+
+class Algorithm(nn.Module, ABC):
+    """Declares the views that it needs, and turns them into losses for every level.
+
+    Running state belongs in buffers, which are saved with the run.
+    """
+
+    labelled_views: Sequence[str] = ("weak",)
+    unlabelled_views: Sequence[str] = ()
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        super().__init__()
+        self.hierarchy = hierarchy
+
+    @abstractmethod
+    def forward(self, network: Network, batch: ViewBatch) -> Terms: ...
+
+
+def forward_together(network: Network, first: Tensor, second: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Run two sets of views in one pass, so that BatchNorm sees them as one batch."""
+    levels = network(torch.cat([first, second]))
+    return [level[: len(first)] for level in levels], [level[len(first) :] for level in levels]
+
+
+def guess(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tensor]:
+    """Return probabilities `[n, classes]` per level without gradient. There may be no views."""
+    if not len(views):
+        return [views.new_zeros(0, classes) for classes in hierarchy.sizes]
+    with torch.no_grad():
+        return [level.exp() for level in network(views)]
+
+
+def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor) -> Tensor:
+    """Return each level's weighted sum. `targets` and `weights` are `[n, levels]`; -1 must weigh 0."""
+    targets = targets.clamp(min=0)
+    picked = torch.cat([level.gather(1, targets[:, at, None]) for at, level in enumerate(log_probs)], dim=1)
+    return (-picked * weights).sum(dim=0)
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Return each level's mean of `values` `[n, levels]`, or 0 where no row has weight."""
+    return (values * weights).sum(dim=0) / weights.sum(dim=0).clamp(min=1e-12)

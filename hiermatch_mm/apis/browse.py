@@ -1,0 +1,47 @@
+"""Pictures of the batches that a config trains on."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmengine.config import Config
+
+from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.engine.loader import LoaderSettings
+from hiermatch_mm.registry import DATA_SAMPLERS, MODELS
+from hiermatch_mm.reports.batch_picture import Strip, draw_batch
+from hiermatch_mm.structures import UNKNOWN
+
+
+def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8) -> list[Path]:
+    """Write a picture of each of the run's first batches, and return their paths."""
+    data, _ = load_data(cfg)
+    loader = LoaderSettings(**cfg.train_dataloader)
+    defaults = {"dataset": data.train, "batch_size": loader.per_process(1), "seed": cfg.randomness.seed or 0}
+    sampler = DATA_SAMPLERS.build({"type": "HierarchicalSampler", **(loader.sampler or {})}, default_args=defaults)
+    algorithm = MODELS.build(cfg.model.algorithm, default_args={"hierarchy": data.hierarchy})
+    settings = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
+    preprocessor = MODELS.build({"type": "ViewPreprocessor", **settings})
+
+    paths = []
+    for number in range(batches):
+        batch = data.train[sampler.plan(number)]
+        rng = np.random.default_rng(batch.plan.seed)
+        labelled = torch.arange(len(batch.labels)) < batch.plan.num_labelled
+        is_fine = batch.labels[:, -1] != UNKNOWN
+        strips: list[Strip] = []
+        for title, rows, names in (
+            ("Labelled at the finest level", labelled & is_fine, algorithm.labelled_views),
+            ("Labelled at coarser levels only", labelled & ~is_fine, algorithm.labelled_views),
+            ("Unlabelled rows", ~labelled, algorithm.unlabelled_views),
+        ):
+            if rows.any() and names:
+                images = batch.images[rows]
+                views = {"original": images[:columns]}
+                for at, name in enumerate(names, start=1):
+                    heading = name if names.count(name) == 1 else f"{name} {at}"
+                    views[heading] = preprocessor.augment(images, name, rng)[:columns]
+                strips.append((f"{title} ({rows.sum()} in the batch)", batch.labels[rows][:columns], views))
+        paths.append(folder / f"batch_{number}.png")
+        draw_batch(strips, data.hierarchy, paths[-1])
+    return paths

@@ -1,0 +1,107 @@
+"""What all commands share: parsing, and turning errors into messages and exit codes."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NoReturn
+
+from hiermatch_mm.errors import HierMatchError, nearest, require
+
+
+class Parser(argparse.ArgumentParser):
+    """Answers a mistyped flag with the nearest real one, and without the whole usage text."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, **kwargs)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            flag = unknown[0].split("=")[0]
+            match = nearest(flag, self._option_string_actions, cutoff=0.6) if flag.startswith("-") else None
+            self.error(f"unknown argument {flag}." + (f" Did you mean {match}?" if match else ""))
+        return parsed, unknown
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}\nSee {self.prog} --help.\n")
+
+
+def count(text: str) -> int:
+    """The argparse type of a whole number from 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1")
+    return int(text)
+
+
+def add_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help='override settings, as in train_cfg.max_iters=500 "split.budget=(5000,5000)"',
+    )
+
+
+def add_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), help="what started the processes")
+    parser.add_argument(
+        "--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS
+    )  # from torch.distributed.launch
+
+
+def config_options(pairs: Sequence[str]) -> dict[str, Any]:
+    """Parse `--cfg-options` as mmengine does."""
+    from mmengine.config import DictAction
+
+    parsed = argparse.Namespace()
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        require(equals, f"--cfg-options takes KEY=VALUE, with no spaces around the '=', not '{pair}'.")
+        try:
+            DictAction([], "options")(None, parsed, [pair])
+        except AssertionError:
+            raise HierMatchError(f"--cfg-options: the brackets in '{pair}' do not match.") from None
+        if isinstance(parsed.options[key], str):  # mmengine drops spaces, even from a path
+            parsed.options[key] = value.strip("'\"")
+    return getattr(parsed, "options", {})
+
+
+def run_safely(action: Callable[[], int | None]) -> int:
+    """Run a command and return its exit code. Faults that a user can mend print no traceback."""
+    logging.raiseExceptions = False  # a log on a full disk
+    warnings.filterwarnings("ignore", message=".*MultiScaleDeformableAttention")  # mmcv-lite, about a part we never use
+    try:
+        return action() or 0
+    except KeyboardInterrupt as stop:
+        message, code = str(stop) or "Interrupted.", 128 + getattr(stop, "signal_number", 2)
+    except HierMatchError as error:
+        message, code = f"error: {error}", 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 1
+    except OSError as error:
+        message, code = f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}", 1
+    except RuntimeError as error:
+        if "gloo" not in str(error):
+            raise
+        message, code = f"error: Lost contact with another process of this job: {error}", 1
+    except ImportError as error:
+        if "libGL" not in str(error) and "libg" not in str(error):
+            raise
+        message, code = f"error: OpenCV needs system libraries ({error}). Try: apt-get install libgl1 libglib2.0-0", 1
+    print(message, file=sys.stderr)
+    return code
+
+
+def run_tool(command: ModuleType, argv: Sequence[str] | None = None) -> int:
+    """Run a module that has `add_arguments` and `run` as a program of its own."""
+    parser = Parser(description=command.__doc__)
+    command.add_arguments(parser)
+    args = parser.parse_args(argv)
+    return run_safely(lambda: command.run(args))

@@ -1,0 +1,35 @@
+"""Score a checkpoint on a config's test images."""
+
+import argparse
+from pathlib import Path
+
+from hiermatch_mm.cli.command import add_config_options, add_launcher, config_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="the config file")
+    parser.add_argument("checkpoint", help="best.pth or an iter_N.pth")
+    parser.add_argument("--work-dir", help="the folder for the log (default: work_dirs/<config name>)")
+    parser.add_argument("--out", type=Path, help="write the metrics to this JSON file")
+    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
+    add_config_options(parser)
+    add_launcher(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmengine.dist import is_main_process
+
+    from hiermatch_mm.apis import test
+    from hiermatch_mm.config import load_config
+    from hiermatch_mm.engine import distributed
+    from hiermatch_mm.files import write_json
+    from hiermatch_mm.reports.tables import print_scores
+
+    flags = {"work_dir": args.work_dir, "launcher": args.launcher, "model.amp": args.amp}
+    options = config_options(args.cfg_options) | {key: value for key, value in flags.items() if value}
+    metrics = test(load_config(args.config, options), args.checkpoint)
+    if is_main_process():
+        print_scores({"test": metrics})
+        if args.out:
+            write_json(args.out, metrics)
+    distributed.stop()

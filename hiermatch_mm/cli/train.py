@@ -1,0 +1,48 @@
+"""Train a model from a config, then test the checkpoint that was best on validation."""
+
+import argparse
+
+from hiermatch_mm.cli.command import add_config_options, add_launcher, config_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="the config file")
+    parser.add_argument("--work-dir", help="the folder for logs and checkpoints (default: work_dirs/<config name>)")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="PATH",
+        help="continue from this checkpoint, or from the work folder's newest if it has one",
+    )
+    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
+    parser.add_argument("--no-validate", action="store_true", help="skip validation and the final test")
+    parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the global batch")
+    add_config_options(parser)
+    add_launcher(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmengine.dist import is_main_process
+
+    from hiermatch_mm.apis import train
+    from hiermatch_mm.config import load_config
+    from hiermatch_mm.engine import distributed
+    from hiermatch_mm.reports.tables import print_scores
+
+    flags = {
+        "work_dir": args.work_dir,
+        "launcher": args.launcher,
+        "resume": args.resume == "auto" or args.resume,
+        "model.amp": args.amp,
+        "auto_scale_lr.enable": args.auto_scale_lr,
+    }
+    options = {key: value for key, value in flags.items() if value}
+    cfg = load_config(args.config, config_options(args.cfg_options) | options)
+    metrics = train(cfg, validate=not args.no_validate)
+    if is_main_process():
+        print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})
+        print(
+            f"Trained for {metrics['train_seconds']:.0f} s. Checkpoints and metrics.json are in {metrics['work_dir']}"
+        )
+    distributed.stop()

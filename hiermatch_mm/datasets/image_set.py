@@ -1,0 +1,104 @@
+"""Images with their labels, read a batch at a time."""
+
+import hashlib
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from hiermatch_mm.datasets.decode import fit
+from hiermatch_mm.errors import require
+from hiermatch_mm.structures import Batch, BatchPlan, Hierarchy, LabelTable
+
+MAX_SIDE = 2048
+
+
+class Images(Protocol):
+    """A store of equally shaped images."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one image: (channels, height, width)."""
+
+    def __len__(self) -> int: ...
+
+    def load(self, indices: np.ndarray) -> Tensor:
+        """Return uint8 `[len(indices), *shape]`."""
+
+    def identities(self, indices: np.ndarray) -> np.ndarray:
+        """Return an integer per image, by which a resumed run can tell that it is the same one."""
+
+    def version(self, index: int) -> bytes:
+        """Return a key that is quick to find, and that changes if the image does."""
+
+
+class ArrayImages:
+    """Images held in memory as one uint8 array `[images, channels, height, width]`.
+
+    With a `size` they are resized to RGB squares as they are loaded, just as image files are.
+    """
+
+    def __init__(self, array: np.ndarray, size: int | None = None) -> None:
+        require(size is None or 0 < size <= MAX_SIDE, f"image_size must be from 1 to {MAX_SIDE}, not {size}.")
+        self.array, self.size = array, size
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape[1:] if self.size is None else (3, self.size, self.size)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def load(self, indices: np.ndarray) -> Tensor:
+        images = self.array[indices]
+        if self.size is not None:
+            pixels = images.transpose(0, 2, 3, 1) if images.shape[1] == 3 else images[:, 0]
+            images = np.stack([fit(Image.fromarray(image), self.shape) for image in pixels])
+        return torch.from_numpy(images)
+
+    def identities(self, indices: np.ndarray) -> np.ndarray:
+        return indices
+
+    def version(self, index: int) -> bytes:
+        return hashlib.sha256(repr(self.array.shape[1:]).encode() + self.array[index].tobytes()).digest()
+
+
+class ImageSet(Dataset[Batch]):
+    """Some images of a store, with the labels that may be used for them.
+
+    Args:
+        images: The store, which several sets can share.
+        labels: One row per image of this set.
+        indices: Each image's position in the store. By default, the whole store in order.
+    """
+
+    def __init__(self, images: Images, labels: LabelTable, indices: np.ndarray | None = None) -> None:
+        self.images = images
+        self.labels = labels
+        self.indices = np.arange(len(images)) if indices is None else indices
+        require(len(self.indices) == len(labels), f"There are {len(self.indices)} images but {len(labels)} labels.")
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        return self.labels.hierarchy
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        """What mmengine hands to metrics as their `dataset_meta`."""
+        return {"hierarchy": self.hierarchy}
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, plan: BatchPlan) -> Batch:
+        images = self.images.load(self.indices[plan.indices])
+        return Batch(images, torch.from_numpy(self.labels.values[plan.indices]), plan)
+
+    def take(self, rows: np.ndarray) -> "ImageSet":
+        return ImageSet(self.images, self.labels.take(rows), self.indices[rows])
+
+    def relabel(self, labels: LabelTable) -> "ImageSet":
+        return ImageSet(self.images, labels, self.indices)

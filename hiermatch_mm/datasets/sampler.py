@@ -1,0 +1,129 @@
+"""Samplers that yield whole batches, as a pure function of seed, step and rank."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from torch.utils.data import Sampler
+
+from hiermatch_mm.datasets.image_set import ImageSet
+from hiermatch_mm.errors import require
+from hiermatch_mm.registry import DATA_SAMPLERS
+from hiermatch_mm.structures import UNKNOWN, BatchPlan
+
+
+class _Stream:
+    """An endless run of shuffled passes over a pool, which can be read at any position."""
+
+    def __init__(self, pool: np.ndarray, rows: int, seed: tuple[int, ...]) -> None:
+        self.pool = pool
+        self.rows = rows if len(pool) else 0
+        self._seed = seed
+        self._pass = -1
+        self._order = pool
+
+    def draw(self, number: int) -> np.ndarray:
+        """Return the `number`th run of `rows` images."""
+        parts = [self.pool[:0]]
+        position, end = number * self.rows, (number + 1) * self.rows
+        while position < end:
+            current, offset = divmod(position, len(self.pool))
+            if current != self._pass:
+                self._pass, self._order = current, np.random.default_rng((*self._seed, current)).permutation(self.pool)
+            parts.append(self._order[offset : offset + end - position])
+            position += len(parts[-1])
+        return np.concatenate(parts)
+
+
+@DATA_SAMPLERS.register_module()
+class HierarchicalSampler(Sampler[BatchPlan]):
+    """Draws labelled and unlabelled rows, weighted so that each level's loss is unbiased.
+
+    At level l, the labelled rows' weighted sum estimates the mean over X(l), and the unlabelled
+    rows' the mean over U(l). An empty pool gives no rows.
+
+    Args:
+        dataset: The training images.
+        batch_size: B, the number of finest-labelled rows per process.
+        unlabelled_ratio: mu, unlabelled rows per finest-labelled row.
+        per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
+            levels share B fine rows, up to B coarse-only rows and mu * B rows from U(finest).
+    """
+
+    def __init__(
+        self,
+        dataset: ImageSet,
+        batch_size: int,
+        unlabelled_ratio: float = 1,
+        per_level: bool = False,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
+        labels = dataset.labels
+        require(labels.counts[0] > 0, "No training image has a label.")
+        self.seed, self.rank, self.world_size = seed, rank, world_size
+        self.batches = range(0)  # the loop sets the batch numbers to yield
+        self._known = labels.values != UNKNOWN
+        depth = labels.hierarchy.depth
+        unlabelled_rows = math.ceil(unlabelled_ratio * batch_size)
+
+        # Each entry: a pool, the rows to draw from it, and the levels that those rows count at.
+        if per_level:
+            only = np.eye(depth)
+            labelled = [(labels.labelled(level), batch_size, only[level]) for level in range(depth)]
+            unlabelled = [(labels.unlabelled(level), unlabelled_rows, only[level]) for level in range(depth)]
+        else:
+            every = np.ones(depth)
+            coarse = np.flatnonzero(self._known[:, 0] & ~self._known[:, -1])
+            coarse_rows = min(batch_size, math.ceil(len(coarse) / world_size))
+            labelled = [(labels.labelled(-1), batch_size, every), (coarse, coarse_rows, every)]
+            unlabelled = [(labels.unlabelled(-1), unlabelled_rows, every)]
+
+        self._streams: list[_Stream] = []
+        scales = []
+        known = np.array(labels.counts)
+        for entries, level_sizes in ((labelled, known), (unlabelled, len(labels) - known)):
+            for pool, rows, levels in entries:
+                stream = _Stream(pool, rows, (seed, 1 + len(self._streams)))
+                self._streams.append(stream)
+                scale = levels * len(pool) / (np.maximum(level_sizes, 1) * max(rows, 1))
+                scales.append(np.tile(scale, (stream.rows, 1)))
+        self._scales = np.concatenate(scales).astype(np.float32)
+
+        rows_of = [stream.rows for stream in self._streams]
+        first, second = rows_of[: len(labelled)], rows_of[len(labelled) :]
+        self.groups = tuple(zip(first, second, strict=True)) if per_level else ((sum(first), sum(second)),)
+        self._num_coarse = 0 if per_level else first[1]
+        self._is_labelled = (np.arange(sum(rows_of)) < sum(first))[:, None]
+
+    def plan(self, batch: int) -> BatchPlan:
+        """Return this rank's rows of the batch with that number."""
+        number = batch * self.world_size + self.rank
+        indices = np.concatenate([stream.draw(number) for stream in self._streams])
+        weights = self._scales * (self._known[indices] == self._is_labelled)
+        seed = int(np.random.SeedSequence((self.seed, 0, number)).generate_state(1, np.uint64)[0])
+        return BatchPlan(indices, weights, self.groups, seed, self._num_coarse)
+
+    def __iter__(self) -> Iterator[BatchPlan]:
+        return map(self.plan, self.batches)
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+
+@DATA_SAMPLERS.register_module()
+class EvalSampler(Sampler[BatchPlan]):
+    """Deals consecutive batches out to the ranks, so that every image is seen exactly once."""
+
+    def __init__(self, dataset: ImageSet, batch_size: int, rank: int = 0, world_size: int = 1) -> None:
+        self._size = len(dataset)
+        self._batch_size = batch_size
+        self._starts = range(rank * batch_size, len(dataset), world_size * batch_size)
+
+    def __iter__(self) -> Iterator[BatchPlan]:
+        return (BatchPlan(np.arange(start, min(start + self._batch_size, self._size))) for start in self._starts)
+
+    def __len__(self) -> int:
+        return len(self._starts)

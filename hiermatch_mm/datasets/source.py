@@ -1,0 +1,28 @@
+"""What every dataset reader provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from hiermatch_mm.datasets.image_set import ImageSet
+from hiermatch_mm.structures import Hierarchy
+
+
+@dataclass(frozen=True)
+class Splits:
+    """A dataset's parts, all on one hierarchy."""
+
+    train: ImageSet
+    val: ImageSet | None = None
+    test: ImageSet | None = None
+
+    @property
+    def hierarchy(self) -> Hierarchy:
+        return self.train.hierarchy
+
+
+class Source(ABC):
+    """The base of everything that a config's `dataset` can name."""
+
+    @abstractmethod
+    def load(self) -> Splits:
+        """Return the dataset with every label that it has, at every level."""

@@ -1,0 +1,182 @@
+"""Validation images and label budgets: stratified, seeded and saved."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hiermatch_mm.datasets.image_set import ImageSet
+from hiermatch_mm.datasets.source import Splits
+from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.files import read_json, write_json
+from hiermatch_mm.structures import LabelTable
+
+FORMAT, VERSION = "hiermatch-split", 1
+
+
+@dataclass(frozen=True)
+class SplitSettings:
+    """A config's `split`.
+
+    Attributes:
+        budget: The paper's (a, b, c): `a` images keep their finest label, `b` more only the
+            next level's, and so on. Levels that are left out, None or "-" do not exist.
+            Without a budget, every label and level of the dataset is used.
+        val_size: Images held out if the dataset has no validation part: a count, or a share
+            of each class, rounded up.
+        seed: Chooses the images. By default, the run's seed.
+        file: A saved `split.json` to use in place of the settings above.
+    """
+
+    budget: Sequence[int | str | None] | int | None = None
+    val_size: float = 0
+    seed: int | None = None
+    file: str | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.val_size < 1 or (self.val_size >= 1 and self.val_size % 1 == 0),
+            f"split.val_size must be a count or a share below 1, not {self.val_size}.",
+        )
+        require(self.seed is None or self.seed >= 0, "split.seed cannot be negative.")
+
+    def counts(self) -> list[int] | None:
+        """The budget without its dashes, fine to coarse."""
+        if self.budget is None:
+            return None
+        entries = list(self.budget) if isinstance(self.budget, Sequence) else [self.budget]
+        while entries and entries[-1] in (None, "-"):
+            entries.pop()
+        counts = [entry for entry in entries if type(entry) is int and entry >= 0]
+        require(
+            counts and counts == entries,
+            f"split.budget must be counts from fine to coarse, such as (8000, 2000), not {self.budget!r}. "
+            "Only the coarsest levels can be left out.",
+        )
+        return counts
+
+
+def spread_evenly(classes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Give each image a random rank within its class. Returns the ranks and each image's class size.
+
+    Taking images in order of rank / size fills classes in proportion, rounded up, so that every
+    class gets one before any gets two (Adams's method of apportionment).
+    """
+    order = np.lexsort((rng.random(len(classes)), classes))
+    sizes = np.bincount(classes)
+    ranks = np.empty(len(classes), dtype=np.int64)
+    ranks[order] = np.arange(len(classes)) - (sizes.cumsum() - sizes)[classes[order]]
+    return ranks, sizes[classes]
+
+
+@dataclass(frozen=True)
+class LabelSplit:
+    """Which of a dataset's training images play which part.
+
+    Attributes:
+        size: The number of training images in the dataset.
+        val: The images held out for validation.
+        labelled: For each level in use, fine to coarse, the images labelled down to it and no
+            further. None if all labels are used.
+    """
+
+    size: int
+    val: np.ndarray
+    labelled: list[np.ndarray] | None
+
+    @classmethod
+    def choose(cls, data: Splits, settings: SplitSettings, seed: int) -> "LabelSplit":
+        """Load the split that the settings name, or draw one."""
+        if settings.file is not None:
+            return cls.load(Path(settings.file), data.train.labels)
+        if data.val is not None:
+            settings = replace(settings, val_size=0)
+        return cls.draw(data.train.labels, settings, seed if settings.seed is None else settings.seed)
+
+    @classmethod
+    def draw(cls, labels: LabelTable, settings: SplitSettings, seed: int) -> "LabelSplit":
+        """Draw from the images with a finest label. For one seed, a larger budget extends a smaller one."""
+        rng = np.random.default_rng(seed)
+        pool = labels.labelled(-1)
+        classes = labels.values[pool, -1]
+        ranks, sizes = spread_evenly(classes, rng)
+        ties = rng.permutation(labels.hierarchy.sizes[-1])[classes]
+
+        spare = np.flatnonzero(ranks < sizes - 1)  # a class's last label stays in training
+        spare = spare[np.lexsort((ties[spare], ranks[spare] / sizes[spare]))]
+        if settings.val_size < 1:
+            val = spare[ranks[spare] / sizes[spare] < settings.val_size]
+        else:
+            val = spare[: int(settings.val_size)]
+            require(
+                len(val) == settings.val_size,
+                f"split.val_size is {settings.val_size}, but only {len(spare):,} labelled images can be spared.",
+            )
+
+        counts = settings.counts()
+        if counts is None:
+            return cls(len(labels), np.sort(pool[val]), None)
+        rest = np.setdiff1d(np.arange(len(pool)), val)
+        ranks = ranks - np.bincount(classes[val], minlength=labels.hierarchy.sizes[-1])[classes]
+        rest = rest[np.lexsort((ties[rest], ranks[rest] / sizes[rest]))]
+        _check_budget(counts, labels, len(rest), len(val))
+        parts = np.split(pool[rest], np.cumsum(counts))[:-1]
+        return cls(len(labels), np.sort(pool[val]), [np.sort(part) for part in parts])
+
+    def apply(self, data: Splits) -> Splits:
+        """Return the data that a run may see. Labels outside the budget are not in it."""
+        depth = data.hierarchy.depth if self.labelled is None else len(self.labelled)
+
+        def in_use(part: ImageSet) -> ImageSet:
+            return part.relabel(part.labels.finest(depth))
+
+        train = in_use(data.train)
+        val = train.take(self.val) if len(self.val) else in_use(data.val) if data.val else None
+        if self.labelled is not None:
+            depths = np.zeros(self.size, dtype=np.int64)
+            for coarser_by, rows in enumerate(self.labelled):
+                depths[rows] = depth - coarser_by
+            train = train.relabel(train.labels.truncate(depths))
+        train = train.take(np.setdiff1d(np.arange(self.size), self.val))
+        return Splits(train, val, in_use(data.test) if data.test else None)
+
+    def save(self, path: Path) -> None:
+        labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]
+        content = {"size": self.size, "val": self.val.tolist(), "labelled": labelled}
+        write_json(path, {"format": FORMAT, "version": VERSION, **content}, indent=None)
+
+    @classmethod
+    def load(cls, path: Path, labels: LabelTable) -> "LabelSplit":
+        """Read a saved split, and check it against the dataset's training labels."""
+        content = read_json(path)
+        require(isinstance(content, dict) and content.get("format") == FORMAT, f"{path} is not a split file.")
+        require(content.get("version") == VERSION, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
+        size = len(labels)
+        require(content.get("size") == size, f"{path} is for {content.get('size')} images, but the dataset has {size}.")
+        try:
+            lists = [content["val"], *(content["labelled"] or ())]
+            rows = [row for part in lists for row in part]
+        except (KeyError, TypeError) as error:
+            raise HierMatchError(f"{path} needs lists of image numbers under 'val' and 'labelled'.") from error
+        for row in rows:
+            require(type(row) is int and 0 <= row < size, f"{path}: {row!r} is not an image number below {size}.")
+        require(len(set(rows)) == len(rows), f"{path} lists an image twice.")
+        val, *labelled = (np.array(part, dtype=np.int64) for part in lists)
+        require(len(labelled) <= labels.hierarchy.depth, f"{path} has more levels than the dataset.")
+        return cls(size, val, labelled or None)
+
+
+def _check_budget(counts: list[int], labels: LabelTable, available: int, held_out: int) -> None:
+    start = f"The label budget {tuple(counts)} cannot be met"
+    levels = labels.hierarchy.levels
+    classes = len(np.unique(labels.values[labels.labelled(-1), -1]))
+    require(
+        len(counts) <= len(levels),
+        f"{start}: it has {len(counts)} levels, and the dataset has {len(levels)} ({', '.join(levels)}).",
+    )
+    require(
+        sum(counts) <= available,
+        f"{start}: it needs {sum(counts):,} images, and {available:,} are left after {held_out:,} for validation.",
+    )
+    require(counts[0] >= classes, f"{start}: each of the {classes} classes needs at least one finest label.")

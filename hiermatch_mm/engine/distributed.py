@@ -1,0 +1,86 @@
+"""Starting the process group, and letting ranks agree."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from mmengine.dist import get_rank, get_world_size
+from torch import distributed as dist
+
+from hiermatch_mm.errors import HierMatchError, require
+
+T = TypeVar("T")
+
+
+def start(launcher: str, backend: str | None = None, timeout: int = 1800) -> None:
+    """Join the job that a launcher started: over NCCL on GPUs, and over gloo where there are none.
+
+    mmengine's own `init_dist` selects a GPU even if there is none.
+    """
+    require(launcher in ("none", "pytorch", "slurm"), f"launcher must be none, pytorch or slurm, not '{launcher}'.")
+    if launcher == "none":
+        require(
+            dist.is_initialized() or int(os.environ.get("WORLD_SIZE", "1")) == 1,
+            "Several processes were started, but without a launcher. Add --launcher pytorch.",
+        )
+        return
+    if dist.is_initialized():
+        return
+    if launcher == "slurm":
+        for ours, theirs in (("RANK", "SLURM_PROCID"), ("WORLD_SIZE", "SLURM_NTASKS"), ("LOCAL_RANK", "SLURM_LOCALID")):
+            if theirs in os.environ:
+                os.environ[ours] = os.environ[theirs]
+        if "MASTER_ADDR" not in os.environ and "SLURM_NODELIST" in os.environ:
+            nodes = subprocess.check_output(["scontrol", "show", "hostnames", os.environ["SLURM_NODELIST"]], text=True)
+            os.environ["MASTER_ADDR"] = nodes.split()[0]
+    missing = [name for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR") if name not in os.environ]
+    script = "slurm_train.sh" if launcher == "slurm" else "dist_train.sh"
+    require(not missing, f"--launcher {launcher} needs {', '.join(missing)} to be set. Start with tools/{script}.")
+    os.environ.setdefault("MASTER_PORT", "29500")
+    if torch.cuda.is_available():
+        local_rank, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
+        require(local_rank < gpus, f"Process {local_rank} of this node has no GPU: it can see {gpus}.")
+        torch.cuda.set_device(local_rank)
+    backend = backend or ("nccl" if torch.cuda.is_available() else "gloo")
+    dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
+
+
+def stop() -> None:
+    if dist.is_initialized():
+        _host_group.cache_clear()
+        dist.destroy_process_group()
+
+
+@cache
+def _host_group() -> Any:
+    """A group for small messages between hosts, which never waits for a GPU."""
+    return dist.group.WORLD if dist.get_backend() == "gloo" else dist.new_group(backend="gloo")
+
+
+def largest(value: int) -> int:
+    """Return the largest of the ranks' values."""
+    if get_world_size() == 1:
+        return value
+    values = torch.tensor(value)
+    dist.all_reduce(values, dist.ReduceOp.MAX, _host_group())
+    return int(values)
+
+
+def on_main(action: Callable[[], T]) -> T:
+    """Run an action on rank 0 alone. Every rank gets its result, or its error."""
+    if get_world_size() == 1:
+        return action()
+    outcome: list[Any] = [None]
+    if get_rank() == 0:
+        try:
+            outcome = [action()]
+        except HierMatchError as error:
+            outcome = [error]
+    dist.broadcast_object_list(outcome, 0, _host_group())
+    if isinstance(outcome[0], HierMatchError):
+        raise outcome[0]
+    return outcome[0]

@@ -1,0 +1,72 @@
+"""Replaces images by a frozen backbone's features."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hiermatch_mm.algorithms import HierMatch
+from hiermatch_mm.datasets import Images, ImageSet
+from hiermatch_mm.engine.feature_cache import FeatureCache
+from hiermatch_mm.progress import prefetched, progress_bar
+
+_BATCH = 16
+_REVISION = 1  # raise it when a change in decoding or pooling makes old features wrong
+
+
+class Features:
+    """A store of float32 feature vectors, which keeps the identities of the images behind them."""
+
+    def __init__(self, vectors: np.ndarray, images: Images, indices: np.ndarray) -> None:
+        self.vectors, self._images, self._indices = vectors, images, indices
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.vectors.shape[1:]
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def load(self, indices: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.vectors[indices])
+
+    def identities(self, indices: np.ndarray) -> np.ndarray:
+        return self._images.identities(self._indices[indices])
+
+    def version(self, index: int) -> bytes:
+        return self._images.version(self._indices[index])
+
+
+def embed(model: HierMatch, part: ImageSet) -> ImageSet:
+    """Return the set with features in place of images. Only new and changed images are computed."""
+    versions = [part.images.version(index) for index in part.indices]
+    vectors = np.empty((len(part), model.classifier.num_features), dtype=np.float32)
+    with FeatureCache.open(_checksum(model)) as cache:
+        missing = []
+        for row, version in enumerate(versions):
+            if (vector := cache.get(version)) is None:
+                missing.append(row)
+            else:
+                vectors[row] = vector
+        batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
+        preprocessor = model.data_preprocessor
+        with progress_bar("Embedding", len(missing)) as advance, torch.inference_mode():
+            for rows, images in prefetched(lambda rows: part.images.load(part.indices[rows]), batches):
+                inputs = preprocessor.for_test(images.to(preprocessor.device))
+                vectors[rows] = model.classifier.features(inputs).cpu().numpy()
+                cache.put((versions[row] for row in rows), vectors[rows])
+                advance(len(rows))
+    return ImageSet(Features(vectors, part.images, part.indices), part.labels)
+
+
+def _checksum(model: HierMatch) -> str:
+    """Covers everything that an image's features depend on."""
+    preprocessor, classifier = model.data_preprocessor, model.classifier
+    transforms = [(type(transform).__name__, vars(transform)) for transform in preprocessor.pipelines["test"]]
+    settings = (_REVISION, model.image_shape, preprocessor.statistics, transforms, classifier.amp)
+    digest = hashlib.sha256(repr((settings, classifier.architecture)).encode())
+    for name, value in classifier.state_dict().items():
+        if not name.startswith("head."):
+            digest.update(value.cpu().contiguous().numpy().tobytes())
+    return digest.hexdigest()[:20]

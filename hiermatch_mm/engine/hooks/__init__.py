@@ -1,0 +1,8 @@
+"""Hooks for EMA, checkpoints and logging."""
+
+from hiermatch_mm.engine.hooks.checkpoint import SafeCheckpointHook
+from hiermatch_mm.engine.hooks.cpu_advice import CpuAdviceHook
+from hiermatch_mm.engine.hooks.ema import FusedEMAHook
+from hiermatch_mm.engine.hooks.logger import LevelLoggerHook
+
+__all__ = ["CpuAdviceHook", "FusedEMAHook", "LevelLoggerHook", "SafeCheckpointHook"]

@@ -1,0 +1,41 @@
+"""The error that users see as a message, and helpers for wording it."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class HierMatchError(Exception):
+    """A fault that the user can mend. Commands print its message without a traceback."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `HierMatchError` unless the condition holds."""
+    if not condition:
+        raise HierMatchError(message)
+
+
+@contextmanager
+def blame(setting: str) -> Iterator[None]:
+    """Report another library's complaint about its arguments as a fault in this setting."""
+    try:
+        yield
+    except (AssertionError, ImportError, KeyError, TypeError, ValueError) as error:
+        raise HierMatchError(f"{setting} cannot be built: {error or type(error).__name__}") from error
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:
+    """Return the choice that looks most like the word, ignoring case."""
+    folded = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that names the nearest choice, or lists them if none is near."""
+    choices = sorted(choices)
+    if match := nearest(word, choices):
+        return f"Did you mean '{match}'?"
+    if not choices:
+        return "Nothing can be chosen here."
+    return f"Choose from: {', '.join(choices[:20])}{', ...' if len(choices) > 20 else '.'}"

@@ -1,0 +1,55 @@
+"""Accuracy at every level, kept as counts that can be added across batches and ranks."""
+
+import torch
+from torch import Tensor
+
+from hiermatch_mm.evaluation.decode import Decoder
+from hiermatch_mm.structures import UNKNOWN, Hierarchy
+
+
+class Scores:
+    """Scores each level on the images that are labelled at that level.
+
+    Attributes:
+        counts: Per level, `[3, classes]`: each class's images, top-1 hits and top-5 hits.
+    """
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy = hierarchy
+        self.decoder = Decoder(hierarchy)
+        self.counts = [torch.zeros(3, classes, dtype=torch.int64) for classes in hierarchy.sizes]
+        self.distance = torch.zeros((), dtype=torch.int64)
+
+    def add(self, log_probs: Tensor, labels: Tensor) -> None:
+        """Count finest-level log-probabilities `[n, classes]` against labels `[n, levels]`."""
+        labels = labels.cpu()
+        paths, probs = self.decoder(log_probs.float().cpu())
+        for level, counts in enumerate(self.counts):
+            known = labels[:, level] != UNKNOWN
+            truth, answer = labels[known, level], paths[known, level]
+            ranking = probs[level][known].scatter(1, answer[:, None], 2.0)  # the answer ranks first
+            in_top5 = (ranking.topk(min(5, ranking.shape[1])).indices == truth[:, None]).any(dim=1)
+            counts.index_add_(1, truth, torch.stack([torch.ones_like(in_top5), answer == truth, in_top5]).long())
+        self.distance += (paths != labels)[labels[:, -1] != UNKNOWN].sum()
+
+    def result(self) -> dict[str, float]:
+        """Return percentages as `<level>/<name>`, and the finest level's again without a prefix.
+
+        `tree_distance` is the mean number of levels from a finest-level mistake up to the lowest
+        ancestor that it shares with the truth: 1 for siblings. Levels with no labels are left out.
+        """
+        finest: dict[str, float] = {}
+        by_level: dict[str, float] = {}
+        for level, (images, top1, top5) in zip(self.hierarchy.levels, self.counts, strict=True):
+            if total := int(images.sum()):
+                seen = images > 0
+                scores = {
+                    "top1": 100 * int(top1.sum()) / total,
+                    "top5": 100 * int(top5.sum()) / total,
+                    "mean_class": 100 * float((top1[seen].double() / images[seen]).mean()),
+                    "images": total,
+                }
+                by_level |= {f"{level}/{name}": value for name, value in scores.items()}
+                if level == self.hierarchy.levels[-1]:
+                    finest = scores | {"tree_distance": int(self.distance) / max(total - int(top1.sum()), 1)}
+        return finest | by_level

@@ -1,0 +1,7 @@
+"""Networks that map images to features."""
+
+from hiermatch_mm.models.backbones.convnet import ConvNet
+from hiermatch_mm.models.backbones.pretrained import MMPretrainBackbone, TimmBackbone
+from hiermatch_mm.models.backbones.wide_resnet import WideResNet
+
+__all__ = ["ConvNet", "MMPretrainBackbone", "TimmBackbone", "WideResNet"]

@@ -1,0 +1,137 @@
+"""Pretrained backbones from timm and mmpretrain, each with its own normalisation and pooling.
+
+Building one touches no weights file. They are read in `init_weights`, which only training calls,
+so a saved model needs neither the network nor the original file.
+"""
+
+import importlib.util
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from mmengine.config import Config
+from torch import Tensor, nn
+
+from hiermatch_mm.errors import HierMatchError, did_you_mean, require
+from hiermatch_mm.models.backbones.weights import fetch, load_published_weights
+from hiermatch_mm.registry import MODELS
+
+
+@MODELS.register_module()
+class TimmBackbone(nn.Module):
+    """A timm model without its classifier.
+
+    Args:
+        name: Such as "resnet18.a1_in1k". A leading "timm/" is dropped.
+        weights: A local file to use instead of the published weights.
+        pretrained: False starts from random weights.
+    """
+
+    needs_input_shape = True
+
+    def __init__(
+        self,
+        name: str,
+        input_shape: Sequence[int],
+        weights: str | None = None,
+        pretrained: bool = True,
+        drop_path_rate: float | None = None,
+    ) -> None:
+        import timm
+
+        super().__init__()
+        self.name, self.weights, self.pretrained = name.removeprefix("timm/"), weights, pretrained
+        known = {*timm.list_models(), *timm.list_models(include_tags=True)}
+        if self.name not in known:
+            raise HierMatchError(f"timm has no model '{self.name}'. {did_you_mean(self.name, known)}")
+        published = timm.get_pretrained_cfg(self.name) or timm.models.PretrainedCfg()
+        self.normalisation = [[255 * value for value in values] for values in (published.mean, published.std)]
+        self._arguments: dict[str, Any] = {"num_classes": 0, "drop_path_rate": drop_path_rate}
+        if published.fixed_input_size:
+            self._arguments["img_size"] = tuple(input_shape[1:])
+        self.model = timm.create_model(self.name, **self._arguments)
+
+    def init_weights(self) -> None:
+        import timm
+
+        if not self.pretrained:
+            return
+        if self.weights is None:
+            source, remedy = {}, "Check the connection to huggingface.co, or give the weights as a local file."
+        else:
+            require(Path(self.weights).is_file(), f"There is no weights file {self.weights}.")
+            source = {"pretrained_cfg_overlay": {"file": self.weights, "custom_load": False}}
+            remedy = f"Is {self.weights} for this model?"
+        try:  # through create_model, which also adapts position embeddings to the image size
+            loaded = timm.create_model(self.name, pretrained=True, **source, **self._arguments)
+        except Exception as error:  # from the hub client, the file reader or the model
+            cause = " ".join(str(error).split())[:200]
+            raise HierMatchError(f"Cannot load the weights of {self.name} ({cause}). {remedy}") from error
+        self.model.load_state_dict(loaded.state_dict())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(images)
+
+
+@MODELS.register_module()
+class MMPretrainBackbone(nn.Module):
+    """The backbone and neck of a classifier from mmpretrain's model zoo.
+
+    Args:
+        name: Such as "resnet18_8xb32_in1k".
+        weights: A local checkpoint of that classifier, to use instead of the published one.
+        pretrained: False starts from random weights.
+    """
+
+    def __init__(self, name: str, weights: str | None = None, pretrained: bool = True) -> None:
+        super().__init__()
+        self.name, self.weights, self.pretrained = name, weights, pretrained
+        config, self._url = _look_up(name)
+        self.backbone = _build_for_mmpretrain(config.model.backbone)
+        self.neck = _build_for_mmpretrain(config.model.neck) if config.model.get("neck") else nn.Identity()
+        preprocessing = {**config.get("data_preprocessor", {}), **(config.model.get("data_preprocessor") or {})}
+        self.normalisation = [preprocessing.get("mean") or [0.0], preprocessing.get("std") or [1.0]]
+        # mmpretrain reads images as BGR, and some models were trained on that.
+        self._bgr = not preprocessing.get("to_rgb", False)
+        if self._bgr:
+            self.normalisation = [list(values)[::-1] for values in self.normalisation]
+
+    def init_weights(self) -> None:
+        if not self.pretrained:
+            self.backbone.init_weights()
+            return
+        require(self.weights or self._url, f"mmpretrain publishes no weights for {self.name}.")
+        path = Path(self.weights) if self.weights else fetch(self._url)
+        weights = load_published_weights(path)
+        try:  # mmpretrain's backbones adapt some weights as they load
+            missing = self.load_state_dict(weights, strict=False).missing_keys
+        except RuntimeError as error:
+            raise HierMatchError(f"{path} does not fit {self.name}: {' '.join(str(error).split())[:200]}") from error
+        require(not missing, f"{path} does not fit {self.name}: it lacks {', '.join(missing[:3])}.")
+
+    def forward(self, images: Tensor) -> Any:
+        return self.neck(self.backbone(torch.flip(images, [1]) if self._bgr else images))
+
+
+def _build_for_mmpretrain(part: dict[str, Any]) -> nn.Module:
+    from mmpretrain.registry import MODELS as THEIRS
+
+    return THEIRS.build({**{key: value for key, value in part.items() if key != "init_cfg"}, "_scope_": "mmpretrain"})
+
+
+def _look_up(name: str) -> tuple[Config, str]:
+    """Read the zoo's index directly: mmpretrain's own reader needs `pkg_resources`, which is gone."""
+    package = importlib.util.find_spec("mmpretrain")
+    assert package is not None and package.origin is not None
+    root = Path(package.origin).parent / ".mim"
+    entries = {}
+    for index in sorted(root.glob("configs/*/metafile.yml")):
+        listed = yaml.load(index.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["Models"]
+        entries |= {entry["Name"]: entry for entry in listed if entry.get("Config")}
+    if name not in entries:
+        raise HierMatchError(f"mmpretrain has no model '{name}'. {did_you_mean(name, entries)}")
+    config = Config.fromfile(root / entries[name]["Config"])
+    require("backbone" in config.model, f"mmpretrain's {name} is not an image classifier.")
+    return config, entries[name].get("Weights") or ""

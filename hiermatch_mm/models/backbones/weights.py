@@ -1,0 +1,46 @@
+"""Published weights files, read without running anything in them."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hiermatch_mm.datasets.download import download
+from hiermatch_mm.errors import HierMatchError, require
+
+
+class _Inert:
+    """Takes the place of the log buffers and arrays that OpenMMLab checkpoints hold beside the weights."""
+
+    def __init__(self, *args: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+def fetch(url: str) -> Path:
+    """Return the file's place in torch's cache, downloading it if need be."""
+    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not path.exists():
+        try:
+            download(url, path)
+        except HierMatchError as error:
+            raise HierMatchError(f"Cannot download {url}: {error}. Fetch it yourself, and put it at {path}.") from error
+    return path
+
+
+def load_published_weights(path: Path) -> dict[str, Tensor]:
+    require(path.is_file(), f"There is no weights file {path}.")
+    try:
+        try:
+            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        except ValueError:  # the format from before zip files, which it cannot look into
+            names = []
+        # A class per name, because torch keeps one name for each.
+        with torch.serialization.safe_globals([(type("Inert", (_Inert,), {}), name) for name in names]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        return {name: value for name, value in content.get("state_dict", content).items() if isinstance(value, Tensor)}
+    except Exception as error:  # damage can surface as almost any error
+        raise HierMatchError(f"{path} is not a file of plain weights.") from error

@@ -1,0 +1,97 @@
+"""A backbone and a head: the network that is trained, averaged and exported."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine.model import BaseModule
+from torch import Tensor
+
+from hiermatch_mm.errors import HierMatchError, blame
+from hiermatch_mm.registry import MODELS
+from hiermatch_mm.structures import Hierarchy
+
+
+class Classifier(BaseModule):
+    """Maps normalised images to log-probabilities `[n, classes]` per level, coarse to fine.
+
+    Args:
+        backbone: Any registered backbone. Of several outputs the last is used; feature maps and
+            tokens are averaged.
+        head: Built with `in_features` and `hierarchy`.
+        input_shape: The shape of one input, from which the number of features is found.
+        neck: Applied to the backbone's output, as in mmpretrain.
+        amp: Run the backbone in bfloat16. The head always runs in float32.
+        frozen: Train only the head. Inputs may then also be ready features `[n, features]`.
+    """
+
+    def __init__(
+        self,
+        backbone: dict[str, Any],
+        head: dict[str, Any],
+        hierarchy: Hierarchy,
+        input_shape: Sequence[int],
+        neck: dict[str, Any] | None = None,
+        amp: bool = False,
+        frozen: bool = False,
+    ) -> None:
+        super().__init__()
+        self.amp, self.frozen = amp, frozen
+        self.architecture = [
+            sorted((key, repr(value)) for key, value in (part or {}).items() if key != "weights")
+            for part in (backbone, neck)
+        ]
+        with blame("model.backbone"):
+            kind = backbone["type"] if callable(backbone["type"]) else MODELS.get(backbone["type"])
+            shape = {"input_shape": tuple(input_shape)} if getattr(kind, "needs_input_shape", False) else None
+            self.backbone = MODELS.build(backbone, default_args=shape)
+        with blame("model.neck"):
+            self.neck = None if neck is None else MODELS.build(neck)
+        self.eval()
+        try:
+            with torch.no_grad():
+                self.num_features: int = self._pooled(torch.zeros(1, *input_shape)).shape[1]
+        except (RuntimeError, AssertionError) as error:
+            raise HierMatchError(f"The backbone cannot take inputs of shape {tuple(input_shape)}: {error}") from error
+        if frozen:
+            self.requires_grad_(False)
+        self.train()
+        self.head = MODELS.build(head, default_args={"in_features": self.num_features, "hierarchy": hierarchy})
+        for parameter in self.parameters():
+            if parameter.ndim == 4:
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
+
+    def train(self, mode: bool = True) -> "Classifier":
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+            if self.neck is not None:
+                self.neck.eval()
+        return self
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """Return float32 `[n, features]`."""
+        if self.frozen and inputs.ndim == 2:
+            return inputs
+        device = inputs.device.type
+        enabled = self.amp or torch.is_autocast_enabled(device)
+        dtype = torch.bfloat16 if self.amp else torch.get_autocast_dtype(device)
+        # With the cache on, weights cast in a no-grad pass would be reused, and get no gradient.
+        with torch.autocast(device, dtype, enabled, cache_enabled=False):
+            return self._pooled(inputs).float()
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        features = self.features(inputs)
+        with torch.autocast(inputs.device.type, enabled=False):
+            return self.head(features)
+
+    def _pooled(self, inputs: Tensor) -> Tensor:
+        outputs = self.backbone(inputs)
+        if self.neck is not None:
+            outputs = self.neck(outputs)
+        while isinstance(outputs, tuple | list):
+            outputs = outputs[-1]
+        if outputs.ndim == 4:
+            # Unlike mean(), this gives a gradient that is still channels-last.
+            return torch.nn.functional.avg_pool2d(outputs, outputs.shape[2:]).flatten(1)
+        return outputs.mean(dim=1) if outputs.ndim == 3 else outputs

@@ -1,0 +1,90 @@
+"""Moves a batch to the device and turns it into normalised views."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.model import BaseDataPreprocessor
+from torch import Tensor
+
+from hiermatch_mm.augment import Transform
+from hiermatch_mm.errors import require
+from hiermatch_mm.registry import MODELS, TRANSFORMS
+from hiermatch_mm.structures import Batch, Rows, ViewBatch
+
+Pipeline = Sequence[dict[str, Any]]
+
+
+@MODELS.register_module()
+class ViewPreprocessor(BaseDataPreprocessor):
+    """Makes the views that an algorithm declares.
+
+    Args:
+        mean: Per channel, from 0 to 255. By default, a pretrained backbone's own, or else 127.5.
+        std: Likewise, or else 64.
+        weak: The transforms of a "weak" view.
+        strong: What a "strong" view adds to a weak view of its own.
+        test: The transforms for validation, testing and prediction.
+    """
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(
+        self,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+        weak: Pipeline = (),
+        strong: Pipeline = (),
+        test: Pipeline = (),
+    ) -> None:
+        super().__init__(non_blocking=True)
+        self._given = (mean, std)
+        self.set_default_statistics((127.5,), (64.0,))
+        self.pipelines: dict[str, list[Transform]] = {
+            name: [TRANSFORMS.build(transform) for transform in transforms]
+            for name, transforms in (("weak", weak), ("strong", (*weak, *strong)), ("test", test))
+        }
+        self.labelled_views: Sequence[str] = ("weak",)
+        self.unlabelled_views: Sequence[str] = ()
+
+    def set_default_statistics(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        """Normalise with these wherever the config gave no values."""
+        mean, std = self._given[0] or mean, self._given[1] or std
+        require(min(std) > 0, f"data_preprocessor.std must be above 0, not {std}.")
+        self.statistics = {"mean": list(mean), "std": list(std)}
+        self.register_buffer("mean", torch.tensor(mean).float().view(-1, 1, 1), persistent=False)
+        self.register_buffer("scale", 1 / torch.tensor(std).float().view(-1, 1, 1), persistent=False)
+
+    def forward(self, data: Batch, training: bool = False) -> dict[str, Any]:
+        images = data.images.to(self.device, non_blocking=True)
+        if not training:
+            return {"inputs": self.for_test(images)}
+        plan = data.plan
+        rng = np.random.default_rng(plan.seed)
+        labels = data.labels.to(self.device, non_blocking=True)
+        weights = torch.from_numpy(plan.weights).to(self.device, non_blocking=True)
+
+        def rows(span: slice, names: Sequence[str]) -> Rows:
+            views = tuple(self.normalise(self.augment(images[span], name, rng)) for name in names)
+            return Rows(views, labels[span], weights[span])
+
+        labelled = rows(slice(plan.num_labelled), self.labelled_views)
+        unlabelled = rows(slice(plan.num_labelled, None), self.unlabelled_views)
+        return {"inputs": ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, data.progress, rng)}
+
+    def for_test(self, images: Tensor) -> Tensor:
+        return self.normalise(self.augment(images, "test", np.random.default_rng(0)))
+
+    def augment(self, images: Tensor, view: str, rng: np.random.Generator) -> Tensor:
+        for transform in self.pipelines[view]:
+            images = transform(images, rng)
+        return images
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """Return float32 in the channels-last format."""
+        channels = images.shape[1]
+        for name, values in self.statistics.items():
+            require(len(values) in (1, channels), f"{name} has {len(values)} channels, and the images {channels}.")
+        return images.float().sub_(self.mean).mul_(self.scale).to(memory_format=torch.channels_last)

@@ -1,0 +1,38 @@
+"""Working through many items: a progress bar, and loading ahead on threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T, R = TypeVar("T"), TypeVar("R")
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Show a bar on stderr if that is a terminal. Yields the function that advances it."""
+    console = Console(stderr=True)
+    columns = (TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    hidden = total == 0 or not console.is_terminal
+    with Progress(*columns, console=console, disable=hidden, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def prefetched(load: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R]]:
+    """Yield each item with what `load` gives for it, in order, working a bounded way ahead."""
+    threads = min(os.cpu_count() or 1, 8)
+    pending: deque[tuple[T, Future[R]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append((item, pool.submit(load, item)))
+            if len(pending) > threads:
+                first, loaded = pending.popleft()
+                yield first, loaded.result()
+        for first, loaded in pending:
+            yield first, loaded.result()

@@ -1,0 +1,33 @@
+"""Registries of the parts that configs name. Each is a child of mmengine's."""
+
+from mmengine import registry as root
+from mmengine.registry import Registry
+
+SCOPE = "hiermatch_mm"
+
+
+def _child(parent: Registry, *packages: str) -> Registry:
+    return Registry(parent.name, parent=parent, scope=SCOPE, locations=[f"{SCOPE}.{name}" for name in packages])
+
+
+DATASETS = _child(root.DATASETS, "datasets")
+DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "datasets")
+TRANSFORMS = _child(root.TRANSFORMS, "augment")
+
+MODELS = _child(root.MODELS, "models", "algorithms")
+MODEL_WRAPPERS = _child(root.MODEL_WRAPPERS)
+
+METRICS = _child(root.METRICS, "evaluation")
+EVALUATOR = _child(root.EVALUATOR)
+
+RUNNERS = _child(root.RUNNERS, "engine")
+LOOPS = _child(root.LOOPS, "engine")
+HOOKS = _child(root.HOOKS, "engine")
+OPTIMIZERS = _child(root.OPTIMIZERS)
+OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS)
+OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "engine")
+PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS, "engine")
+WEIGHT_INITIALIZERS = _child(root.WEIGHT_INITIALIZERS)
+
+VISUALIZERS = _child(root.VISUALIZERS)
+VISBACKENDS = _child(root.VISBACKENDS)
