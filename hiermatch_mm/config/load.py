@@ -53,8 +53,8 @@ def _suggest_file(path: Path) -> str:
 
 
 def _describe(path: Path, error: Exception) -> str:
-    if isinstance(error, FileNotFoundError) and '"' in str(error):
-        base = Path(os.path.normpath(str(error).split('"')[1]))
+    if isinstance(error, FileNotFoundError) and str(error.filename).endswith(".py"):
+        base = Path(os.path.relpath(error.filename))
         return f"{path} inherits {base}, which does not exist.{_suggest_file(base)}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     in_config = [frame for frame in frames if "importlib" not in frame.filename]

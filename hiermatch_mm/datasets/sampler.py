@@ -48,6 +48,9 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         unlabelled_ratio: mu, unlabelled rows per finest-labelled row.
         per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
             levels share B fine rows, up to B coarse-only rows and mu * B rows from U(finest).
+        balance: Lifts rare classes. A finest-labelled image is drawn (largest class / its class)
+            to this power times as often, rounded down. At 0.5, only classes at least four times
+            smaller than the largest are affected. 0 gives the plain mean over X(l).
     """
 
     def __init__(
@@ -56,11 +59,13 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         batch_size: int,
         unlabelled_ratio: float = 1,
         per_level: bool = False,
+        balance: float = 0.5,
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
     ) -> None:
         require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
+        require(0 <= balance <= 1, f"The sampler's balance must be from 0 to 1, not {balance}.")
         labels = dataset.labels
         require(labels.counts[0] > 0, "No training image has a label.")
         self.seed, self.rank, self.world_size = seed, rank, world_size
@@ -81,12 +86,17 @@ class HierarchicalSampler(Sampler[BatchPlan]):
             labelled = [(labels.labelled(-1), batch_size, every), (coarse, coarse_rows, every)]
             unlabelled = [(labels.unlabelled(-1), unlabelled_rows, every)]
 
+        fine = labels.labelled(-1)
+        class_sizes = np.bincount(labels.values[fine, -1])[labels.values[fine, -1]]
+        repeats = np.ones(len(labels), dtype=np.int64)
+        repeats[fine] = (class_sizes.max(initial=1) / class_sizes) ** balance
+
         self._streams: list[_Stream] = []
         scales = []
         known = np.array(labels.counts)
         for entries, level_sizes in ((labelled, known), (unlabelled, len(labels) - known)):
             for pool, rows, levels in entries:
-                stream = _Stream(pool, rows, (seed, 1 + len(self._streams)))
+                stream = _Stream(pool.repeat(repeats[pool]), rows, (seed, 1 + len(self._streams)))
                 self._streams.append(stream)
                 scale = levels * len(pool) / (np.maximum(level_sizes, 1) * max(rows, 1))
                 scales.append(np.tile(scale, (stream.rows, 1)))

@@ -107,6 +107,12 @@ class HierMatchRunner(Runner):
     def global_batch_size(self) -> int:
         return self.batch_size * get_world_size() * self.accumulation
 
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        """Give the log a folder of its own, even if another start had one in the same second."""
+        super().setup_env(env_cfg)
+        names = (f"{self.timestamp}_{number}" if number > 1 else self.timestamp for number in count(1))
+        self._timestamp = distributed.on_main(lambda: next(name for name in names if not (self.folder.path / name).exists()))
+
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """Send the pages of environment and config to the log file only."""
         logger = super().build_logger(*args, **kwargs)

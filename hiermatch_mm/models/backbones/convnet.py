@@ -10,17 +10,17 @@ from hiermatch_mm.registry import MODELS
 
 @MODELS.register_module()
 class ConvNet(nn.Sequential):
-    """One 3 x 3 convolution per entry of `channels`. All but the last halve the resolution.
+    """One 3 x 3 convolution per entry of `channels`. Up to `pools` halve the resolution, never the last.
 
     Pooling comes before BatchNorm and ReLU, which then touch a quarter of the values.
     """
 
-    def __init__(self, channels: Sequence[int] = (24, 48, 96, 384), in_channels: int = 3) -> None:
+    def __init__(self, channels: Sequence[int] = (24, 48, 96, 384), pools: int = 3, in_channels: int = 3) -> None:
         require(channels and min(channels) > 0, f"ConvNet's channels must be counts above 0, not {channels}.")
         layers: list[nn.Module] = []
         for number, (before, after) in enumerate(zip((in_channels, *channels), channels, strict=False), start=1):
             layers.append(nn.Conv2d(before, after, 3, padding=1, bias=False))
-            if number < len(channels):
+            if number <= min(pools, len(channels) - 1):
                 layers.append(nn.MaxPool2d(2, ceil_mode=True))
             layers += [nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
         super().__init__(*layers)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageEnhance, ImageOps
+
+from hiermatch_mm.augment.rand_augment import OPS, apply_ops
+
+
+def affine(image, *matrix):
+    return image.transform(image.size, Image.Transform.AFFINE, matrix)
+
+
+# Each takes a strength from 0 to 1.
+PILLOW = {
+    "identity": lambda image, s: image,
+    "autocontrast": lambda image, s: ImageOps.autocontrast(image),
+    "equalize": lambda image, s: ImageOps.equalize(image),
+    "brightness": lambda image, s: ImageEnhance.Brightness(image).enhance(0.05 + 0.9 * s),
+    "colour": lambda image, s: ImageEnhance.Color(image).enhance(0.05 + 0.9 * s),
+    "contrast": lambda image, s: ImageEnhance.Contrast(image).enhance(0.05 + 0.9 * s),
+    "sharpness": lambda image, s: ImageEnhance.Sharpness(image).enhance(0.05 + 0.9 * s),
+    "posterize": lambda image, s: ImageOps.posterize(image, 4 + int(5 * s)),
+    "solarize": lambda image, s: ImageOps.solarize(image, 256 * s),
+    "rotate": lambda image, s: image.rotate(60 * s - 30),
+    "shear_x": lambda image, s: affine(image, 1, 0.6 * s - 0.3, 0, 0, 1, 0),
+    "shear_y": lambda image, s: affine(image, 1, 0, 0, 0.6 * s - 0.3, 1, 0),
+    "translate_x": lambda image, s: affine(image, 1, 0, (0.6 * s - 0.3) * image.width, 0, 1, 0),
+    "translate_y": lambda image, s: affine(image, 1, 0, 0, 0, 1, (0.6 * s - 0.3) * image.height),
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 32, 32), (1, 28, 28), (3, 21, 40)])
+def test_every_operation_in_one_mixed_batch(shape):
+    assert set(PILLOW) == set(OPS)
+    rng = np.random.default_rng(0)
+    ops = rng.permutation(np.repeat(np.arange(len(OPS)), 12))
+    strengths = rng.random(len(ops))
+    low, span = rng.integers(128, size=(2, len(ops), shape[0], 1, 1))
+    images = (low + span * rng.random((len(ops), *shape)) ** 2).astype(np.uint8)
+    images[::9] = 77  # flat images are the edge case of autocontrast and equalize
+
+    ours = torch.from_numpy(images.copy())
+    apply_ops(ours, ops, strengths)
+
+    for image, op, strength, found in zip(images, ops, strengths, ours.numpy(), strict=True):
+        name = OPS[op]
+        expected = PILLOW[name](Image.fromarray(image.transpose(1, 2, 0).squeeze()), strength)
+        error = np.abs(np.atleast_3d(np.asarray(expected)).transpose(2, 0, 1).astype(int) - found)
+        if name.startswith(("rotate", "shear")):  # Pillow's fixed-point positions can fall on the next pixel
+            assert (error > 0).mean() < 0.005, name
+        else:
+            assert error.max() <= (name in ("autocontrast", "brightness", "colour", "contrast", "sharpness")), name

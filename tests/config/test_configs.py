@@ -1,0 +1,102 @@
+from pathlib import Path
+
+import pytest
+
+from hiermatch_mm.apis import train
+from hiermatch_mm.config import CONFIGS, load_config
+from hiermatch_mm.errors import HierMatchError
+from tests.support.cifar import write_cifar
+from tests.support.runs import load
+
+SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
+CIFAR = [name for name in SHIPPED if "cifar100" in name]
+PAPER = CONFIGS / "hiermatch" / "fixmatch_wrn28-8_cifar100.py"
+
+
+@pytest.mark.parametrize("name", CIFAR)
+def test_every_cifar_config_takes_a_step(name, tmp_path, capsys):
+    write_cifar(tmp_path / "data" / "cifar100")
+    cfg = load_config(CONFIGS / name, {"train_cfg.max_iters": 1, "train_dataloader.batch_size": 1, "work_dir": "run"})
+    assert cfg.randomness.seed is not None
+    cfg.split.update(budget=[min(count, 100) for count in cfg.split.budget], val_size=0)
+    train(cfg, validate=False)
+    sizes = [len(names) for names in load("run/iter_1.pth")["meta"]["hierarchy"]["names"]]
+    assert sizes == [8, 20, 100][-len(cfg.split.budget) :]
+    Path("run/iter_1.pth").unlink()
+    if advice := cfg.default_hooks.get("cpu_advice"):
+        assert (CONFIGS.parent / advice.cpu_config).is_file()
+        assert f"full run of {advice.full_iters:,} steps" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train_cfg.max_iter": 5}, "no option 'train_cfg.max_iter'. Did you mean 'max_iters'"),
+        ({"traincfg.max_iters": 5}, "Did you mean 'train_cfg.max_iters'"),
+        ({"max_iters": 5}, "Did you mean 'train_cfg.max_iters'"),
+        ({"train_cfg.max_iters.x": 5}, "no option"),
+        ({"train_dataloader.batchsize": 5}, "Did you mean 'batch_size'"),
+        ({"train_dataloader.sampler.perlevel": True}, "Did you mean 'per_level'"),
+        ({"randomness.sed": 5}, "Did you mean 'seed'"),
+        ({"default_hooks.checkpont.interval": 5}, "Did you mean 'checkpoint'"),
+        ({"default_hooks.checkpont": None}, "Did you mean 'checkpoint'"),
+        ({"default_hooks.checkpoint.intervall": 5}, "Did you mean 'interval'"),
+        ({"env_cfg.dist_cfg.timout": 5}, "Did you mean 'timeout'"),
+        ({"optim_wrapper.optimizer.momentun": 0.5}, "Did you mean 'momentum'"),
+        ({"optim_wrapper.paramwise_cfg.norm_decay": 0}, "Did you mean 'norm_decay_mult'"),
+        ({"data_preprocessor.weak.0.pading": 2}, "Did you mean 'padding'"),
+        ({"data_preprocessor.weak.7.padding": 2}, "no option"),
+        ({"model.algorithm.treshold": 0.5}, "Did you mean 'threshold'"),
+        ({"model.algorithm.type": "FixMach"}, "Did you mean 'FixMatch'"),
+        ({"model.backbone.type": "mmpretrain.ResNet_CIFR"}, "Did you mean 'mmpretrain.ResNet_CIFAR'"),
+        ({"model.backbone": dict(_delete_=True, type="mmpretrain.ResNet_CIFAR", dept=18)}, "Did you mean 'depth'"),
+        ({"optim_wrapper.optimizer.type": "SDG"}, "Did you mean 'SGD'"),
+        ({"dataset.type": "cifar100"}, "Did you mean 'CIFAR100'"),
+        ({"train_cfg.max_iters": "many"}, "must be a whole number, not 'many'"),
+        ({"model.amp": "no"}, "must be True or False"),
+        ({"optim_wrapper.optimizer.lr": "0,1"}, "must be a number"),
+    ],
+)
+def test_a_mistake_gets_the_nearest_match(options, message):
+    with pytest.raises(HierMatchError, match=message):
+        load_config(PAPER, options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"_base_ = '{PAPER}'\ntrain_cfgs = dict(max_iters=1)", "Did you mean 'train_cfg'"),
+        (f"_base_ = '{PAPER}'\ntrain_cfg = dict(max_iter=1)", "Did you mean 'max_iters'"),
+        (f"_base_ = '{PAPER}'\nx = y", r"mine.py, line 2: NameError"),
+        ("_base_ = 'configs/demo/fashion_mnst.py'", "Did you mean configs/demo/fashion_mnist.py"),
+        ("model = dict(", "SyntaxError"),
+        ("x = 1", "has no 'model'"),
+    ],
+)
+def test_a_mistake_in_a_file(text, message):
+    Path("mine.py").write_text(text)
+    with pytest.raises(HierMatchError, match=message):
+        load_config("mine.py")
+
+
+def test_shipped_configs_are_found_and_inherited_from_anywhere():
+    assert load_config("configs/demo/fashion_mnist.py").dataset.type == "FashionMNISTSubset"
+    Path("mine.py").write_text('_base_ = "{{$HIERMATCH_CONFIGS:}}/demo/fashion_mnist.py"\nsteps = 7')
+    assert load_config("mine.py").dataset.type == "FashionMNISTSubset"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"train_cfg.max_iters": 0}, "at least 1"),
+        ({"train_dataloader.batch_size": 0}, "at least 1"),
+        ({"optim_wrapper.optimizer.lr": -1}, "optim_wrapper cannot be built"),
+        ({"optim_wrapper.paramwise_cfg.custom_keys.bakbone.lr_mult": 0.1}, "Did you mean 'backbone'"),
+        ({"model.backbone.in_channels": 1}, r"cannot take inputs of shape \(3, 8, 8\)"),
+        ({"param_scheduler": [dict(type="StepLR", step_size=1, by_epoch=True)]}, "by_epoch=False"),
+        ({"default_hooks.checkpoint.save_best": "top_1"}, "Did you mean 'top1'"),
+    ],
+)
+def test_a_value_that_cannot_work(run, options, message):
+    with pytest.raises(HierMatchError, match=message):
+        run(options=options)

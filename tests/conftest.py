@@ -1,0 +1,26 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: tests run side by side, and compare runs bit for bit
+
+import pytest
+from mmengine.registry import init_default_scope
+
+import tests.support.parts  # noqa: F401
+from hiermatch_mm.apis import train
+from tests.support.runs import toy_config
+
+
+@pytest.fixture(autouse=True)
+def _scope_and_folder(tmp_path, monkeypatch):
+    init_default_scope("hiermatch_mm")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Train the toy config in `tmp_path/name`, with dotted options. Returns the metrics."""
+
+    def run(name="run", options=None, validate=True):
+        return train(toy_config({"work_dir": str(tmp_path / name), **(options or {})}), validate)
+
+    return run

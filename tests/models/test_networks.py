@@ -1,0 +1,53 @@
+import pytest
+import torch
+
+from hiermatch_mm.models import Classifier, SplitHead, ViewPreprocessor, WideResNet
+from tests.support.parts import tree
+
+
+@pytest.mark.parametrize(
+    ("features", "parts"), [(512, (256, 256)), (512, (170, 170, 172)), (2048, (682, 682, 684)), (512, (512,))]
+)
+def test_the_feature_split(features, parts):
+    head = SplitHead(features, tree(*[2] * len(parts)))
+    assert head.parts == parts
+    assert [layer.in_features for layer in head.classifiers] == [sum(parts[level:]) for level in range(len(parts))]
+
+
+@pytest.mark.parametrize(("level", "start", "end"), [(0, 0, 170), (1, 170, 340), (2, 340, 512)])
+def test_a_level_reads_finer_features_but_trains_only_its_own(level, start, end):
+    head = SplitHead(512, tree(2, 2, 3))
+    features = torch.randn(5, 512, requires_grad=True)
+    log_probs = head(features)[level]
+    torch.testing.assert_close(log_probs, head.classifiers[level](features[:, start:]).log_softmax(dim=1))
+    log_probs[:, 0].sum().backward()
+    assert features.grad[:, start:end].ne(0).all()
+    assert features.grad[:, :start].eq(0).all() and features.grad[:, end:].eq(0).all()
+
+
+@pytest.mark.parametrize(("width", "millions"), [(2, 1.5), (8, 23.4)])
+def test_wide_resnet_has_the_published_size(width, millions):
+    network = WideResNet(28, width)
+    head = 100 * (64 * width + 1)
+    assert round((sum(weight.numel() for weight in network.parameters()) + head) / 1e6, 1) == millions
+    assert network(torch.randn(2, 3, 32, 32)).shape == (2, 64 * width, 8, 8)
+
+
+@pytest.mark.parametrize("amp", [False, True])
+def test_gradients_survive_an_earlier_no_grad_pass_under_autocast(amp):
+    network = Classifier(dict(type="ConvNet", channels=(4, 8)), dict(type="SplitHead"), tree(2, 2), (3, 8, 8), amp=amp)
+    inputs = torch.randn(4, 3, 8, 8)
+    with torch.autocast("cpu"):
+        with torch.no_grad():
+            network(inputs)
+        levels = network(inputs)
+    assert all(level.dtype == torch.float32 for level in levels)
+    sum(level[:, 0].sum() for level in levels).backward()
+    assert all(weight.grad is not None and weight.grad.any() for weight in network.parameters())
+
+
+def test_normalisation():
+    images = torch.randint(256, (2, 3, 4, 4), dtype=torch.uint8)
+    found = ViewPreprocessor(mean=(1, 2, 3), std=(4, 5, 6)).for_test(images)
+    torch.testing.assert_close(found[:, 2], (images[:, 2].float() - 3) / 6)
+    assert found.is_contiguous(memory_format=torch.channels_last)
