@@ -24,5 +24,5 @@ lint: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.package
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,export]"
 	touch $@

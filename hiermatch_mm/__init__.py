@@ -1,3 +1,17 @@
 """Train an image classifier from labels at any level of a class hierarchy."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hiermatch_mm.apis import Prediction, Predictor, check, evaluate, export, fit
+
 __version__ = "0.1.0"
+__all__ = ["Prediction", "Predictor", "check", "evaluate", "export", "fit"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch only when it is needed, which keeps `hiermatch --help` quick."""
+    if name in __all__:
+        return getattr(import_module("hiermatch_mm.apis"), name)
+    raise AttributeError(f"module 'hiermatch_mm' has no attribute '{name}'")

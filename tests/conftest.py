@@ -14,6 +14,7 @@ from tests.support.runs import toy_config
 def _scope_and_folder(tmp_path, monkeypatch):
     init_default_scope("hiermatch_mm")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HIERMATCH_CACHE", str(tmp_path / ".cache"))
 
 
 @pytest.fixture

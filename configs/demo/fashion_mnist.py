@@ -12,7 +12,7 @@ data_preprocessor = dict(
     strong=[dict(type="RandAugment"), dict(type="Cutout", size=0.4)],
 )
 model = dict(
-    backbone=dict(channels=(16, 32, 64, 128), in_channels=1),
+    backbone=dict(channels=(16, 32, 64, 128)),
     algorithm=dict(type="FixMatch", threshold=0.9),
 )
 

@@ -39,11 +39,11 @@ def forward_together(network: Network, first: Tensor, second: Tensor) -> tuple[l
 
 
 def guess(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tensor]:
-    """Return probabilities `[n, classes]` per level without gradient. There may be no views."""
+    """Return log-probabilities `[n, classes]` per level without gradient. There may be no views."""
     if not len(views):
         return [views.new_zeros(0, classes) for classes in hierarchy.sizes]
     with torch.no_grad():
-        return [level.exp() for level in network(views)]
+        return network(views)
 
 
 def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from hiermatch_mm.algorithms.base import Terms
 from hiermatch_mm.models import Classifier
 from hiermatch_mm.registry import MODELS
-from hiermatch_mm.structures import Hierarchy, ViewBatch
+from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 
 
 @MODELS.register_module()
@@ -18,7 +18,8 @@ class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
 
     `hierarchy` and `image_shape` come from the dataset, not from the config. `Classifier`
-    describes `backbone`, `neck`, `head`, `amp` and `frozen`.
+    describes `backbone`, `neck`, `head`, `amp` and `frozen`. With `strong_labelled`, labelled
+    rows are trained on a strong view in place of the algorithm's choice.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class HierMatch(BaseModel):
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         frozen: bool = False,
+        strong_labelled: bool = False,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
@@ -42,8 +44,15 @@ class HierMatch(BaseModel):
         if statistics := getattr(self.classifier.backbone, "normalisation", None):
             self.data_preprocessor.set_default_statistics(*statistics)
         self.algorithm = MODELS.build(algorithm, default_args={"hierarchy": hierarchy})
-        self.data_preprocessor.labelled_views = self.algorithm.labelled_views
+        views = self.algorithm.labelled_views
+        self.data_preprocessor.labelled_views = ("strong", *views[1:]) if strong_labelled else views
         self.data_preprocessor.unlabelled_views = self.algorithm.unlabelled_views
+
+    def prepare(self, labels: LabelTable) -> None:
+        """Show the training labels to every part of the algorithm that has a `prepare` method."""
+        for part in self.algorithm.modules():
+            if hasattr(part, "prepare"):
+                part.prepare(labels)
 
     def init_weights(self) -> None:
         if not self.is_init:

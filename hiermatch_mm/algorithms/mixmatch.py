@@ -83,7 +83,7 @@ class MixMatch(Algorithm):
         ]
         labels = torch.cat([labelled.labels, unlabelled.labels])
         targets = []
-        for level, probs in enumerate(guess(network, torch.cat(views), self.hierarchy)):
+        for level, probs in enumerate(map(torch.exp, guess(network, torch.cat(views), self.hierarchy))):
             classes = probs.shape[1]
             mean = probs.view(self.num_views, len(views[0]), classes).mean(dim=0)
             guessed = torch.cat([probs.new_zeros(start, classes), (mean.log() / self.temperature).softmax(dim=1)])

@@ -4,11 +4,15 @@ import copy
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 
+from hiermatch_mm.apis.cross_validation import out_of_fold
 from hiermatch_mm.engine import HierMatchRunner, distributed
+from hiermatch_mm.engine.checkpoint import read_checkpoint, write_checkpoint
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import require
+from hiermatch_mm.evaluation import Guesses, Scores
 from hiermatch_mm.files import write_json
 from hiermatch_mm.registry import RUNNERS
 
@@ -61,7 +65,8 @@ def test(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
 
 
 def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
-    path = runner.folder.step(runner.iter) if runner.val_loop is None else runner.folder.best
+    validated = runner.val_loop is not None or _cross_validate(runner)
+    path = runner.folder.best if validated else runner.folder.step(runner.iter)
     meta = runner.load_checkpoint(path)["meta"]
     metrics = {"checkpoint": path.name, "checkpoint_iter": meta["iter"]}
     if "val" in meta:
@@ -69,6 +74,21 @@ def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
     if runner.test_loop is not None:
         metrics["test"] = runner.test()
     return metrics
+
+
+def _cross_validate(runner: HierMatchRunner) -> bool:
+    """If the config asks, score the training labels out of fold, and save that with the last weights as the best."""
+    if not (folds := runner.cfg.get("cross_validation")):
+        return False
+    train, scores, guesses = runner.data.train, Scores(runner.data.hierarchy), []
+    for rows, log_probs in out_of_fold(runner.cfg, train, folds):
+        scores.add(log_probs, torch.from_numpy(train.labels.values[rows]))
+        guesses.append(Guesses.decode(scores.decoder, log_probs, train.indices[rows], train.labels.values[rows]))
+    if guesses:
+        last = read_checkpoint(runner.folder.step(runner.iter))
+        best = {"meta": last["meta"] | {"val": scores.result()}, "state_dict": last["state_dict"]}
+        write_checkpoint(best | {"held_out": Guesses.join(guesses).to_tensors()}, runner.folder.best)
+    return bool(guesses)
 
 
 def _name(cfg: Config) -> str:

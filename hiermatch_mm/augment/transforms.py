@@ -1,4 +1,4 @@
-"""Crops, flips and Cutout, with independent draws per image."""
+"""Crops, flips, Cutout and feature dropout, with independent draws per image."""
 
 from abc import ABC, abstractmethod
 
@@ -37,16 +37,20 @@ def _crop_shape(images: Tensor, size: int | None, padding: int = 0) -> tuple[int
 
 @TRANSFORMS.register_module()
 class RandomCrop(Transform):
-    """Pad by reflection, then cut a square of `size`, or the original shape, at a random place."""
+    """Pad by reflection, then cut a square of `size`, or the original shape, at a random place.
 
-    def __init__(self, size: int | None = None, padding: int = 0) -> None:
+    `padding` is in pixels, or below 1 a share of the shorter side.
+    """
+
+    def __init__(self, size: int | None = None, padding: float = 0) -> None:
         require(padding >= 0 and (size is None or size > 0), "RandomCrop needs a size above 0 and a padding from 0.")
         self.size, self.padding = size, padding
 
     def __call__(self, images: Tensor, rng: np.random.Generator) -> Tensor:
-        height, width = _crop_shape(images, self.size, self.padding)
-        if self.padding:
-            images = F.pad(images, (self.padding,) * 4, mode="reflect")
+        padding = int(self.padding * min(images.shape[-2:]) if self.padding < 1 else self.padding)
+        height, width = _crop_shape(images, self.size, padding)
+        if padding:
+            images = F.pad(images, (padding,) * 4, mode="reflect")
         windows = images.unfold(2, height, 1).unfold(3, width, 1)
         top, left = (rng.integers(places, size=len(images)) for places in windows.shape[2:4])
         rows, tops, lefts = beside(images, np.stack([np.arange(len(images)), top, left]))
@@ -96,3 +100,17 @@ class Cutout(Transform):
             spans.append(beside(images, ((offsets >= 0) & (offsets < side)).astype(np.uint8)))
         inside = spans[0][:, None, :, None] * spans[1][:, None, None, :]
         return (images * (1 - inside)).add_(inside * self.fill)  # several times faster than masked_fill on a CPU
+
+
+@TRANSFORMS.register_module()
+class FeatureDropout(Transform):
+    """For a frozen backbone's features `[n, features]`: replace each, with probability `prob`, by the batch's mean."""
+
+    def __init__(self, prob: float = 0.3) -> None:
+        require(0 <= prob < 1, f"FeatureDropout's prob must be from 0 to below 1, not {prob}.")
+        self.prob = prob
+
+    def __call__(self, images: Tensor, rng: np.random.Generator) -> Tensor:
+        require(images.ndim == 2, "FeatureDropout needs model.frozen=True.")
+        dropped = rng.random(images.shape, dtype=np.float32) < self.prob
+        return torch.lerp(images, images.mean(dim=0), beside(images, dropped.astype(np.float32)))

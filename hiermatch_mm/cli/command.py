@@ -77,7 +77,9 @@ def run_safely(action: Callable[[], int | None]) -> int:
     logging.raiseExceptions = False  # a log on a full disk
     warnings.filterwarnings("ignore", message=".*MultiScaleDeformableAttention")  # mmcv-lite, about a part we never use
     try:
-        return action() or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return action() or 0
     except KeyboardInterrupt as stop:
         message, code = str(stop) or "Interrupted.", 128 + getattr(stop, "signal_number", 2)
     except HierMatchError as error:
@@ -97,6 +99,10 @@ def run_safely(action: Callable[[], int | None]) -> int:
         message, code = f"error: OpenCV needs system libraries ({error}). Try: apt-get install libgl1 libglib2.0-0", 1
     print(message, file=sys.stderr)
     return code
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **_: Any) -> None:
+    print(f"notice: {message}", file=sys.stderr)
 
 
 def run_tool(command: ModuleType, argv: Sequence[str] | None = None) -> int:

@@ -78,6 +78,7 @@ SECTIONS: dict[str, Any] = {
     "data_preprocessor": _PREPROCESSOR,
     "dataset": Slot(registry.DATASETS),
     "split": Slot(SplitSettings),
+    "cross_validation": int,
     **dict.fromkeys(("train_dataloader", "val_dataloader", "test_dataloader"), Slot(LoaderSettings)),
     **dict.fromkeys(("val_evaluator", "test_evaluator"), Slot(registry.METRICS)),
     "train_cfg": Slot(registry.LOOPS, supplied=_LOOP),
@@ -133,6 +134,7 @@ def check_config(cfg: Config) -> None:
             _check_slot(key, value, SECTIONS[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
         else:
             require(fits(value, SECTIONS[key]), f"{key} must be {in_words(SECTIONS[key])}, not {value!r}.")
+    require(cfg.model.get("frozen") or not cfg.get("cross_validation"), "cross_validation needs model.frozen=True.")
     hooks = cfg.get("default_hooks") or {}
     for name, hook in hooks.items():
         others = {*DEFAULT_HOOKS, *hooks} - {name}

@@ -27,15 +27,19 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
         cfg = Config.fromfile(path)
     except Exception as error:  # a config is a program, and can raise anything
         raise HierMatchError(_describe(path, error)) from error
-    for key, value in (options or {}).items():
+    apply_options(cfg, options or {})
+    check_config(cfg)
+    return cfg
+
+
+def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
+    for key, value in options.items():
         section = key.split(".")[0]
         require(section in SECTIONS, f"There is no option '{key}'. {did_you_mean(key, _dotted_keys(cfg))}")
         try:
             cfg.merge_from_dict({key: value})
         except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
             raise HierMatchError(f"There is no option '{key}'. {did_you_mean(key, _dotted_keys(cfg))}") from error
-    check_config(cfg)
-    return cfg
 
 
 def _find(path: Path) -> Path:

@@ -3,6 +3,7 @@
 from hiermatch_mm.datasets.cifar100 import CIFAR100
 from hiermatch_mm.datasets.fashion_mnist import FashionMNISTSubset
 from hiermatch_mm.datasets.image_set import ArrayImages, Images, ImageSet
+from hiermatch_mm.datasets.photos import NABirds, Photos
 from hiermatch_mm.datasets.sampler import EvalSampler, HierarchicalSampler
 from hiermatch_mm.datasets.source import Source, Splits
 from hiermatch_mm.datasets.split import LabelSplit, SplitSettings
@@ -16,6 +17,8 @@ __all__ = [
     "ImageSet",
     "Images",
     "LabelSplit",
+    "NABirds",
+    "Photos",
     "Source",
     "SplitSettings",
     "Splits",

@@ -21,6 +21,7 @@ from hiermatch_mm.structures import LabelTable
 class CIFAR100(Source):
     """Reads `data_root/cifar-100-python`, and downloads it if it is not there."""
 
+    native_size = 32
     URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
     MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
     FILES = ("train", "test", "meta")

@@ -30,6 +30,8 @@ GARMENTS = (
 class FashionMNISTSubset(Source):
     """6,000 training and 2,000 test images of ten garments in four departments."""
 
+    native_size = 28
+
     def __init__(self, image_size: int | None = None) -> None:
         self.image_size = image_size
 

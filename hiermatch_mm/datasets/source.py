@@ -9,11 +9,12 @@ from hiermatch_mm.structures import Hierarchy
 
 @dataclass(frozen=True)
 class Splits:
-    """A dataset's parts, all on one hierarchy."""
+    """A dataset's parts, all on one hierarchy, and anything about them that a user should hear."""
 
     train: ImageSet
     val: ImageSet | None = None
     test: ImageSet | None = None
+    notices: tuple[str, ...] = ()
 
     @property
     def hierarchy(self) -> Hierarchy:
@@ -22,6 +23,9 @@ class Splits:
 
 class Source(ABC):
     """The base of everything that a config's `dataset` can name."""
+
+    native_size = 224
+    """The image size that a config for this dataset suits, unless it sets `image_size`."""
 
     @abstractmethod
     def load(self) -> Splits:

@@ -139,7 +139,7 @@ class LabelSplit:
                 depths[rows] = depth - coarser_by
             train = train.relabel(train.labels.truncate(depths))
         train = train.take(np.setdiff1d(np.arange(self.size), self.val))
-        return Splits(train, val, in_use(data.test) if data.test else None)
+        return Splits(train, val, in_use(data.test) if data.test else None, data.notices)
 
     def save(self, path: Path) -> None:
         labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from hiermatch_mm.algorithms import HierMatch
+from hiermatch_mm.cache import Cache
 from hiermatch_mm.datasets import Images, ImageSet
-from hiermatch_mm.engine.feature_cache import FeatureCache
 from hiermatch_mm.progress import prefetched, progress_bar
 
 _BATCH = 16
@@ -16,48 +16,52 @@ _REVISION = 1  # raise it when a change in decoding or pooling makes old feature
 
 
 class Features:
-    """A store of float32 feature vectors, which keeps the identities of the images behind them."""
+    """Stands in for a store of images, at the same indices, with the vectors of those that were embedded."""
 
     def __init__(self, vectors: np.ndarray, images: Images, indices: np.ndarray) -> None:
-        self.vectors, self._images, self._indices = vectors, images, indices
+        self.vectors, self.images = vectors, images
+        self._rows = np.full(len(images), len(vectors))
+        self._rows[indices] = np.arange(len(indices))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.vectors.shape[1:]
 
     def __len__(self) -> int:
-        return len(self.vectors)
+        return len(self.images)
 
     def load(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.vectors[indices])
+        return torch.from_numpy(self.vectors[self._rows[indices]])
 
     def identities(self, indices: np.ndarray) -> np.ndarray:
-        return self._images.identities(self._indices[indices])
+        return self.images.identities(indices)
 
     def version(self, index: int) -> bytes:
-        return self._images.version(self._indices[index])
+        return self.images.version(index)
 
 
 def embed(model: HierMatch, part: ImageSet) -> ImageSet:
     """Return the set with features in place of images. Only new and changed images are computed."""
-    versions = [part.images.version(index) for index in part.indices]
+    if isinstance(part.images, Features):
+        return part
+    versions = [part.images.version(index) for index in part.indices.tolist()]
     vectors = np.empty((len(part), model.classifier.num_features), dtype=np.float32)
-    with FeatureCache.open(_checksum(model)) as cache:
+    with Cache.open(f"features-{_checksum(model)}") as cache:
         missing = []
         for row, version in enumerate(versions):
             if (vector := cache.get(version)) is None:
                 missing.append(row)
             else:
-                vectors[row] = vector
+                vectors[row] = np.frombuffer(vector, "<f4")
         batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
         preprocessor = model.data_preprocessor
         with progress_bar("Embedding", len(missing)) as advance, torch.inference_mode():
             for rows, images in prefetched(lambda rows: part.images.load(part.indices[rows]), batches):
                 inputs = preprocessor.for_test(images.to(preprocessor.device))
-                vectors[rows] = model.classifier.features(inputs).cpu().numpy()
-                cache.put((versions[row] for row in rows), vectors[rows])
+                vectors[rows] = model.classifier.embed(inputs).cpu().numpy()
+                cache.put((versions[row], vectors[row].astype("<f4").tobytes()) for row in rows)
                 advance(len(rows))
-    return ImageSet(Features(vectors, part.images, part.indices), part.labels)
+    return ImageSet(Features(vectors, part.images, part.indices), part.labels, part.indices)
 
 
 def _checksum(model: HierMatch) -> str:
@@ -67,6 +71,6 @@ def _checksum(model: HierMatch) -> str:
     settings = (_REVISION, model.image_shape, preprocessor.statistics, transforms, classifier.amp)
     digest = hashlib.sha256(repr((settings, classifier.architecture)).encode())
     for name, value in classifier.state_dict().items():
-        if not name.startswith("head."):
+        if name.startswith(("backbone.", "neck.")):
             digest.update(value.cpu().contiguous().numpy().tobytes())
     return digest.hexdigest()[:20]

@@ -4,7 +4,8 @@ import copy
 import logging
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 
 from hiermatch_mm.algorithms import HierMatch
+from hiermatch_mm.datasets import LabelSplit, Splits
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.engine.resume import require_same_hierarchy
 from hiermatch_mm.engine.state import restore
@@ -34,6 +37,7 @@ from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 DEFAULT_HOOKS = {
     "param_scheduler": {"type": "ParamSchedulerHook"},
     "logger": {"type": "LevelLoggerHook"},
+    "held_out": {"type": "HeldOutHook"},
     "checkpoint": {"type": "SafeCheckpointHook"},
 }
 _PASSED_ON = (
@@ -51,11 +55,14 @@ class HierMatchRunner(Runner):
         data: The training, validation and test images, with the labels that the run may use.
         folder: The work folder.
         accumulation: Batches per optimizer step.
+        while_training: Contexts that hooks enter here are left when training ends, however it does.
     """
 
     _has_loaded: bool
+    label_split: LabelSplit | None
 
-    def __init__(self, cfg: Config) -> None:
+    def __init__(self, cfg: Config, data: Splits | None = None) -> None:
+        """`data` takes the place of the config's `dataset` and `split`."""
         cfg = copy.deepcopy(cfg)
         distributed.start(cfg.get("launcher", "none"), **cfg.get("env_cfg", {}).get("dist_cfg", {}))
         if cfg.setdefault("randomness", {}) is None or cfg.randomness.get("seed") is None:
@@ -63,7 +70,7 @@ class HierMatchRunner(Runner):
         require(0 <= cfg.randomness.seed < 2**32, f"randomness.seed must be from 0 to 2^32, not {cfg.randomness.seed}.")
         if not torch.cuda.is_available():
             keep_freed_memory()
-        self.data, self.label_split = load_data(cfg)
+        self.data, self.label_split = load_data(cfg) if data is None else (data, None)
         self.folder = WorkFolder(cfg.work_dir)
         self.accumulation: int = cfg.optim_wrapper.get("accumulative_counts", 1)
         require(self.accumulation > 0, "optim_wrapper.accumulative_counts must be at least 1.")
@@ -111,7 +118,9 @@ class HierMatchRunner(Runner):
         """Give the log a folder of its own, even if another start had one in the same second."""
         super().setup_env(env_cfg)
         names = (f"{self.timestamp}_{number}" if number > 1 else self.timestamp for number in count(1))
-        self._timestamp = distributed.on_main(lambda: next(name for name in names if not (self.folder.path / name).exists()))
+        self._timestamp = distributed.on_main(
+            lambda: next(name for name in names if not (self.folder.path / name).exists())
+        )
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """Send the pages of environment and config to the log file only."""
@@ -145,6 +154,8 @@ class HierMatchRunner(Runner):
     def build_dataloader(self, dataloader: dict[str, Any], seed: int | None = None, **_: Any) -> BatchLoader:
         dataloader = copy.deepcopy(dict(dataloader))
         part = dataloader.pop("part")
+        if self.module.classifier.frozen:
+            self._embed(part)
         sampler: dict[str, Any]
         if part == "train":
             if not self.module.algorithm.unlabelled_views:
@@ -155,7 +166,7 @@ class HierMatchRunner(Runner):
         return BatchLoader(getattr(self.data, part), LoaderSettings(**dataloader), sampler)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
-        with blame("optim_wrapper"), self._file_log_only():  # it logs a line per parameter
+        with blame("optim_wrapper"), self.file_log_only():  # it logs a line per parameter
             return super().build_optim_wrapper(optim_wrapper)
 
     def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict[str, Any] | None = None) -> None:
@@ -188,7 +199,8 @@ class HierMatchRunner(Runner):
     def train(self) -> torch.nn.Module:
         distributed.on_main(self._claim_folder)
         try:
-            with DefaultScope.overwrite_default_scope(SCOPE):
+            with DefaultScope.overwrite_default_scope(SCOPE), ExitStack() as self.while_training:
+                self.module.prepare(self.data.train.labels)
                 return super().train()
         finally:
             self.folder.unlock()
@@ -232,7 +244,20 @@ class HierMatchRunner(Runner):
             if not (self.cfg.filename and path.resolve() == Path(self.cfg.filename).resolve()):
                 extra = f"compile = {self._compile!r}\n" if self._compile else ""
                 write_text(path, self.cfg.pretty_text + extra)
-            self.label_split.save(self.folder.split)
+            if self.label_split is not None:
+                self.label_split.save(self.folder.split)
+
+    def _embed(self, part: str) -> None:
+        """Put a frozen backbone's features in place of one part's images."""
+        require(get_world_size() == 1, "A frozen backbone's head trains in one process. Start without a launcher.")
+        if part == "train":
+            self.module.init_weights()
+        if (load_from := self.cfg.get("load_from")) and not self._has_loaded:  # its backbone may be another
+            load_weights(self.module.classifier, read_checkpoint(Path(load_from))["state_dict"], load_from, "classifier.")
+        features = embed(self.module, getattr(self.data, part))
+        self.data = replace(self.data, **{part: features})  # type: ignore[arg-type]
+        if part == "train":
+            self.module.classifier.centre.copy_(features.images.load(features.indices).mean(dim=0))
 
     def _claim_folder(self) -> None:
         self.folder.lock()
@@ -243,7 +268,7 @@ class HierMatchRunner(Runner):
             raise
 
     @contextmanager
-    def _file_log_only(self) -> Iterator[None]:
+    def file_log_only(self) -> Iterator[None]:
         self.console.setLevel(max(logging.WARNING, self._console_level))
         try:
             yield

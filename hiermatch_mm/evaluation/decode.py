@@ -27,3 +27,9 @@ class Decoder(nn.Module):
             for level, classes in enumerate(self.sizes[:-1])
         ]
         return self.lineages[log_probs.argmax(dim=1)], [*coarser, probs]
+
+    def answer(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the paths, and the probability of each class on them, both `[n, levels]`."""
+        paths, probs = self(log_probs)
+        confidence = torch.cat([level.gather(1, paths[:, at, None]) for at, level in enumerate(probs)], dim=1)
+        return paths, confidence.clamp(max=1)

@@ -29,6 +29,7 @@ class Scores:
             truth, answer = labels[known, level], paths[known, level]
             ranking = probs[level][known].scatter(1, answer[:, None], 2.0)  # the answer ranks first
             in_top5 = (ranking.topk(min(5, ranking.shape[1])).indices == truth[:, None]).any(dim=1)
+            in_top5 &= ranking.gather(1, truth[:, None])[:, 0] > 0  # not a class that the model lacks
             counts.index_add_(1, truth, torch.stack([torch.ones_like(in_top5), answer == truth, in_top5]).long())
         self.distance += (paths != labels)[labels[:, -1] != UNKNOWN].sum()
 

@@ -11,6 +11,8 @@ from hiermatch_mm.errors import HierMatchError, blame
 from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Hierarchy
 
+_FROZEN_LENGTH = 10.0  # so that a head's weights of ordinary size give confident logits
+
 
 class Classifier(BaseModule):
     """Maps normalised images to log-probabilities `[n, classes]` per level, coarse to fine.
@@ -22,8 +24,11 @@ class Classifier(BaseModule):
         input_shape: The shape of one input, from which the number of features is found.
         neck: Applied to the backbone's output, as in mmpretrain.
         amp: Run the backbone in bfloat16. The head always runs in float32.
-        frozen: Train only the head. Inputs may then also be ready features `[n, features]`.
+        frozen: Train only the head, on features less their `centre` and scaled to unit length.
+            Inputs may then also be what `embed` gave for the images.
     """
+
+    centre: Tensor
 
     def __init__(
         self,
@@ -55,6 +60,7 @@ class Classifier(BaseModule):
             raise HierMatchError(f"The backbone cannot take inputs of shape {tuple(input_shape)}: {error}") from error
         if frozen:
             self.requires_grad_(False)
+            self.register_buffer("centre", torch.zeros(self.num_features))
         self.train()
         self.head = MODELS.build(head, default_args={"in_features": self.num_features, "hierarchy": hierarchy})
         for parameter in self.parameters():
@@ -69,10 +75,8 @@ class Classifier(BaseModule):
                 self.neck.eval()
         return self
 
-    def features(self, inputs: Tensor) -> Tensor:
-        """Return float32 `[n, features]`."""
-        if self.frozen and inputs.ndim == 2:
-            return inputs
+    def embed(self, inputs: Tensor) -> Tensor:
+        """Return the backbone's pooled output, as float32 `[n, features]`."""
         device = inputs.device.type
         enabled = self.amp or torch.is_autocast_enabled(device)
         dtype = torch.bfloat16 if self.amp else torch.get_autocast_dtype(device)
@@ -81,8 +85,12 @@ class Classifier(BaseModule):
             return self._pooled(inputs).float()
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
-        features = self.features(inputs)
-        with torch.autocast(inputs.device.type, enabled=False):
+        return self.classify(inputs if self.frozen and inputs.ndim == 2 else self.embed(inputs))
+
+    def classify(self, features: Tensor) -> list[Tensor]:
+        if self.frozen:
+            features = torch.nn.functional.normalize(features - self.centre, dim=1) * _FROZEN_LENGTH
+        with torch.autocast(features.device.type, enabled=False):
             return self.head(features)
 
     def _pooled(self, inputs: Tensor) -> Tensor:

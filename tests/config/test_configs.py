@@ -92,7 +92,10 @@ def test_shipped_configs_are_found_and_inherited_from_anywhere():
         ({"train_dataloader.batch_size": 0}, "at least 1"),
         ({"optim_wrapper.optimizer.lr": -1}, "optim_wrapper cannot be built"),
         ({"optim_wrapper.paramwise_cfg.custom_keys.bakbone.lr_mult": 0.1}, "Did you mean 'backbone'"),
-        ({"model.backbone.in_channels": 1}, r"cannot take inputs of shape \(3, 8, 8\)"),
+        (
+            {"model.backbone": dict(type="mmpretrain.ResNet_CIFAR", depth=18, in_channels=1)},
+            r"cannot take inputs of shape \(3, 8, 8\)",
+        ),
         ({"param_scheduler": [dict(type="StepLR", step_size=1, by_epoch=True)]}, "by_epoch=False"),
         ({"default_hooks.checkpoint.save_best": "top_1"}, "Did you mean 'top1'"),
     ],

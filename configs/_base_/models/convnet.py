@@ -1,5 +1,5 @@
 model = dict(
     type="HierMatch",
-    backbone=dict(type="ConvNet", channels=(24, 48, 96, 384)),
+    backbone=dict(type="ConvNet", channels=(32, 64, 128, 512)),
     head=dict(type="SplitHead"),
 )

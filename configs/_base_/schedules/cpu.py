@@ -1,4 +1,4 @@
-train_cfg = dict(type="StepLoop", max_iters=4000, val_interval=1000)
+train_cfg = dict(type="StepLoop", max_iters=3000, val_interval=500)
 train_dataloader = dict(batch_size=32, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1))
 
 optim_wrapper = dict(

@@ -3,6 +3,7 @@
 from hiermatch_mm.engine.hooks.checkpoint import SafeCheckpointHook
 from hiermatch_mm.engine.hooks.cpu_advice import CpuAdviceHook
 from hiermatch_mm.engine.hooks.ema import FusedEMAHook
+from hiermatch_mm.engine.hooks.held_out import HeldOutHook
 from hiermatch_mm.engine.hooks.logger import LevelLoggerHook
 
-__all__ = ["CpuAdviceHook", "FusedEMAHook", "LevelLoggerHook", "SafeCheckpointHook"]
+__all__ = ["CpuAdviceHook", "FusedEMAHook", "HeldOutHook", "LevelLoggerHook", "SafeCheckpointHook"]

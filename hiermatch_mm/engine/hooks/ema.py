@@ -32,7 +32,10 @@ class FusedEMAHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         weights = runner.module.classifier.state_dict(prefix="classifier.")
-        self._live = {name: value for name, value in weights.items() if value.is_floating_point()}
+        moving = "classifier.head." if runner.module.classifier.frozen else ""
+        self._live = {
+            name: value for name, value in weights.items() if name.startswith(moving) and value.is_floating_point()
+        }
         resumed = self._average
         self._average = {name: value.clone().copy_(resumed.get(name, value)) for name, value in self._live.items()}
 

@@ -1,6 +1,8 @@
 """Progress in the log, and in TensorBoard or any other visualisation backend."""
 
+import sys
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -9,22 +11,29 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from hiermatch_mm.errors import require
+from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.registry import HOOKS
 from hiermatch_mm.structures import Batch
 
 
 @HOOKS.register_module()
 class LevelLoggerHook(Hook):
-    """Logs each level's terms, images per second and time left, as means over `interval` steps."""
+    """Logs each level's terms, images per second and time left, as means over `interval` steps.
+
+    With `progress_bar`, a terminal shows a bar in place of those lines. The log file still has them.
+    """
 
     priority = "BELOW_NORMAL"
 
-    def __init__(self, interval: int = 100) -> None:
+    def __init__(self, interval: int = 100, progress_bar: bool = False) -> None:
         require(interval > 0, f"The logging interval must be at least 1, not {interval}.")
-        self.interval = interval
+        self.interval, self.progress_bar = interval, progress_bar
+        self._advance: Callable[[int], None] = lambda steps: None
         self._start = self._last = (0, 0.0)  # a step, and the time when it ended
 
     def before_train(self, runner: Runner) -> None:
+        for notice in runner.data.notices:
+            runner.logger.warning(notice)
         train, hierarchy = runner.data.train, runner.data.hierarchy
         levels = zip(hierarchy.levels, hierarchy.sizes, train.labels.counts, strict=True)
         runner.logger.info(
@@ -38,9 +47,14 @@ class LevelLoggerHook(Hook):
             + (f" This is not the config's global batch of {planned}." if planned not in (None, total) else "")
         )
         self._start = self._last = (runner.iter, time.perf_counter())
+        if self.progress_bar and sys.stderr.isatty():
+            runner.while_training.enter_context(runner.file_log_only())
+            self._advance = runner.while_training.enter_context(progress_bar("Training", runner.max_iters))
+            self._advance(runner.iter)
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Batch, outputs: Any = None) -> None:
         step = runner.iter + 1
+        self._advance(1)
         if step % self.interval and step not in (self._start[0] + 1, runner.max_iters):
             return
         terms = runner.train_loop.meter.means()

@@ -15,10 +15,14 @@ class ConvNet(nn.Sequential):
     Pooling comes before BatchNorm and ReLU, which then touch a quarter of the values.
     """
 
-    def __init__(self, channels: Sequence[int] = (24, 48, 96, 384), pools: int = 3, in_channels: int = 3) -> None:
+    needs_input_shape = True
+
+    def __init__(
+        self, channels: Sequence[int] = (32, 64, 128, 512), pools: int = 3, input_shape: Sequence[int] = (3,)
+    ) -> None:
         require(channels and min(channels) > 0, f"ConvNet's channels must be counts above 0, not {channels}.")
         layers: list[nn.Module] = []
-        for number, (before, after) in enumerate(zip((in_channels, *channels), channels, strict=False), start=1):
+        for number, (before, after) in enumerate(zip((input_shape[0], *channels), channels, strict=False), start=1):
             layers.append(nn.Conv2d(before, after, 3, padding=1, bias=False))
             if number <= min(pools, len(channels) - 1):
                 layers.append(nn.MaxPool2d(2, ceil_mode=True))

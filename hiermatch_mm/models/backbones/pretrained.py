@@ -18,6 +18,8 @@ from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.models.backbones.weights import fetch, load_published_weights
 from hiermatch_mm.registry import MODELS
 
+_ODD_SEED = 0x5EED_F11E  # one that no file of weights was initialised with
+
 
 @MODELS.register_module()
 class TimmBackbone(nn.Module):
@@ -58,6 +60,13 @@ class TimmBackbone(nn.Module):
 
         if not self.pretrained:
             return
+
+        def create(**arguments: Any) -> nn.Module:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(_ODD_SEED)
+                return timm.create_model(self.name, **arguments, **self._arguments)
+
+        source: dict[str, Any]
         if self.weights is None:
             source, remedy = {}, "Check the connection to huggingface.co, or give the weights as a local file."
         else:
@@ -65,10 +74,14 @@ class TimmBackbone(nn.Module):
             source = {"pretrained_cfg_overlay": {"file": self.weights, "custom_load": False}}
             remedy = f"Is {self.weights} for this model?"
         try:  # through create_model, which also adapts position embeddings to the image size
-            loaded = timm.create_model(self.name, pretrained=True, **source, **self._arguments)
+            loaded = create(pretrained=True, **source)
         except Exception as error:  # from the hub client, the file reader or the model
             cause = " ".join(str(error).split())[:200]
             raise HierMatchError(f"Cannot load the weights of {self.name} ({cause}). {remedy}") from error
+        if self.weights is not None:  # timm passes over weights that a file lacks, which then keep their random start
+            for (name, found), start in zip(loaded.named_parameters(), create().parameters(), strict=True):
+                is_random = start.min() < start.max() and start.ndim > 1
+                require(not (is_random and torch.equal(found, start)), f"The weights of {self.name} lack {name}. {remedy}")
         self.model.load_state_dict(loaded.state_dict())
 
     def forward(self, images: Tensor) -> Tensor:
@@ -115,7 +128,7 @@ class MMPretrainBackbone(nn.Module):
         return self.neck(self.backbone(torch.flip(images, [1]) if self._bgr else images))
 
 
-def _build_for_mmpretrain(part: dict[str, Any]) -> nn.Module:
+def _build_for_mmpretrain(part: dict[str, Any]) -> Any:
     from mmpretrain.registry import MODELS as THEIRS
 
     return THEIRS.build({**{key: value for key, value in part.items() if key != "init_cfg"}, "_scope_": "mmpretrain"})
@@ -126,7 +139,7 @@ def _look_up(name: str) -> tuple[Config, str]:
     package = importlib.util.find_spec("mmpretrain")
     assert package is not None and package.origin is not None
     root = Path(package.origin).parent / ".mim"
-    entries = {}
+    entries: dict[str, Any] = {}
     for index in sorted(root.glob("configs/*/metafile.yml")):
         listed = yaml.load(index.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["Models"]
         entries |= {entry["Name"]: entry for entry in listed if entry.get("Config")}

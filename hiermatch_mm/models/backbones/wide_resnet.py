@@ -1,5 +1,7 @@
 """WideResNet (Zagoruyko and Komodakis, 2016) in the form that MixMatch and FixMatch use."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
 from hiermatch_mm.errors import require
@@ -34,10 +36,12 @@ class _Block(nn.Module):
 class WideResNet(nn.Sequential):
     """WRN-`depth`-`width`. Its output has `64 * width` channels at a quarter of the resolution."""
 
-    def __init__(self, depth: int = 28, width: int = 2, in_channels: int = 3) -> None:
+    needs_input_shape = True
+
+    def __init__(self, depth: int = 28, width: int = 2, input_shape: Sequence[int] = (3,)) -> None:
         require(depth >= 10 and depth % 6 == 4, f"WideResNet's depth must be 10, 16, 22, 28, ..., not {depth}.")
         require(width >= 1, f"WideResNet's width must be at least 1, not {width}.")
-        layers: list[nn.Module] = [nn.Conv2d(in_channels, 16, 3, padding=1, bias=False)]
+        layers: list[nn.Module] = [nn.Conv2d(input_shape[0], 16, 3, padding=1, bias=False)]
         before = 16
         for after, stride in ((16 * width, 1), (32 * width, 2), (64 * width, 2)):
             for block in range((depth - 4) // 6):

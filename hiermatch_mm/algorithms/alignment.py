@@ -1,0 +1,47 @@
+"""Distribution alignment (ReMixMatch), towards the class shares that the labels suggest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hiermatch_mm.algorithms.running import RunningMean
+from hiermatch_mm.structures import Hierarchy, LabelTable
+
+
+def class_shares(labels: LabelTable) -> list[np.ndarray]:
+    """Estimate each class's share of the images: its parent's, times its share among its siblings.
+
+    So many coarse labels correct what a few fine ones suggest. Each count starts from one half.
+    """
+    shares = [np.ones(1)]
+    for level, parents in enumerate(map(np.array, labels.hierarchy.parents)):
+        parents = parents.clip(min=0)
+        counts = np.bincount(labels.values[labels.labelled(level), level], minlength=len(parents)) + 0.5
+        shares.append(shares[-1][parents] * counts / np.bincount(parents, counts)[parents])
+    return shares[1:]
+
+
+class Alignment(nn.Module):
+    """Scales each class's probability by its expected share over its recent mean probability."""
+
+    expected: Tensor
+
+    def __init__(self, hierarchy: Hierarchy, momentum: float) -> None:
+        super().__init__()
+        self.sizes = hierarchy.sizes
+        self.recent = nn.ModuleList(RunningMean(size, momentum) for size in self.sizes)
+        self.register_buffer("expected", torch.cat([torch.full((size,), 1 / size) for size in self.sizes]))
+
+    def prepare(self, labels: LabelTable) -> None:
+        self.expected.copy_(torch.from_numpy(np.concatenate(class_shares(labels))))
+
+    def forward(self, probs: Sequence[Tensor], weights: Tensor) -> list[Tensor]:
+        """Return each level's log of the factor `[classes]`, given probabilities and weights `[n, levels]`."""
+        return [
+            expected.log() - recent(level, weight).clamp(min=1e-12).log()
+            for level, weight, recent, expected in zip(
+                probs, weights.T, self.recent, self.expected.split(self.sizes), strict=True
+            )
+        ]

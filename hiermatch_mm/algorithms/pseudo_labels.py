@@ -1,0 +1,67 @@
+"""What FixMatch, FreeMatch and SoftMatch share: guessing classes, and training on the guesses."""
+
+import torch
+from torch import Tensor, nn
+
+from hiermatch_mm.algorithms.alignment import Alignment
+from hiermatch_mm.algorithms.base import Network, Terms, cross_entropy, forward_together, guess, weighted_mean
+from hiermatch_mm.errors import require
+from hiermatch_mm.structures import UNKNOWN, Hierarchy, Rows, ViewBatch
+
+
+class PseudoLabeller(nn.Module):
+    """Guesses from the first view of the unlabelled rows, and trains their second view.
+
+    Args:
+        lambda_u: The weight of the unsupervised loss.
+        restrict: Guess only among the descendants of an image's known label.
+        align: Correct guesses towards the class shares that the labels suggest.
+        momentum: Of the running mean that alignment uses.
+    """
+
+    def __init__(self, hierarchy: Hierarchy, lambda_u: float, restrict: bool, align: bool, momentum: float) -> None:
+        super().__init__()
+        require(lambda_u >= 0, f"lambda_u cannot be negative, got {lambda_u}.")
+        self.hierarchy, self.lambda_u, self.restrict = hierarchy, lambda_u, restrict
+        self.alignment = Alignment(hierarchy, momentum) if align else None
+        for level in range(1, hierarchy.depth):
+            self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
+
+    def forward(self, network: Network, rows: Rows) -> list[Tensor]:
+        """Return the guessed probabilities `[n, classes]` per level."""
+        levels = guess(network, rows.views[0], self.hierarchy)
+        if self.restrict:
+            levels = self._restricted(levels, rows.labels)
+        if self.alignment is not None:
+            factors = self.alignment([level.softmax(dim=1) for level in levels], rows.weights)
+            levels = [level + factor for level, factor in zip(levels, factors, strict=True)]
+        return [level.softmax(dim=1) for level in levels]
+
+    def terms(self, network: Network, batch: ViewBatch, targets: Tensor, trust: Tensor) -> tuple[Terms, list[Tensor]]:
+        """Return the losses, and the log-probabilities of the second view.
+
+        `targets` and `trust` are `[n, levels]`. A row's loss is scaled by its trust, from 0 to 1.
+        """
+        labelled, unlabelled = batch.labelled, batch.unlabelled
+        on_labelled, on_strong = forward_together(network, labelled.views[0], unlabelled.views[1])
+        return {
+            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights),
+            "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, unlabelled.weights * trust),
+            "pass_rate": weighted_mean(trust, unlabelled.weights),
+        }, on_strong
+
+    def _restricted(self, levels: list[Tensor], labels: Tensor) -> list[Tensor]:
+        """A class stays possible if its parent is, and the row's label at that level does not rule it out."""
+        restricted, possible = [], None
+        for level, log_probs in enumerate(levels):
+            label = labels[:, level, None]
+            here = (label == UNKNOWN) | (label == torch.arange(log_probs.shape[1], device=label.device))
+            possible = here if possible is None else here & possible[:, getattr(self, f"parents_{level}")]
+            restricted.append(log_probs.masked_fill(~possible, -torch.inf))
+        return restricted
+
+
+def likeliest(probs: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """Return each row's highest probability and its class, both `[n, levels]`."""
+    confidences, classes = zip(*(level.max(dim=1) for level in probs), strict=True)
+    return torch.stack(confidences, dim=1), torch.stack(classes, dim=1)

@@ -1,0 +1,72 @@
+"""What a set of labels holds, and what is wrong with it. Needs no model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hiermatch_mm.datasets.photos import read_catalogue
+from hiermatch_mm.datasets.photos.inspection import inspect_images
+from hiermatch_mm.datasets.photos.records import PARTS
+from hiermatch_mm.structures import Hierarchy, LabelTable
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """`errors` and `bad_images` would stop training. `notices` would not."""
+
+    labels: LabelTable
+    splits: dict[str, int]
+    unlabelled_classes: list[str]
+    errors: list[str]
+    bad_images: list[str]
+    notices: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "images": len(self.labels),
+            "levels": list(self.labels.hierarchy.levels),
+            "classes": list(self.labels.hierarchy.sizes),
+            "labelled": self.labels.counts,
+            "splits": self.splits,
+            "classes_without_labels": self.unlabelled_classes,
+            "errors": self.errors + self.bad_images,
+            "notices": self.notices,
+        }
+
+
+def check(labels: str | Path | Sequence[str | Path], *, open_images: bool = True, **reading: Any) -> CheckResult:
+    """Read labels as `fit` would. `reading` is `images`, `taxonomy`, `levels` or `unknown`."""
+    catalogue = read_catalogue([labels] if isinstance(labels, str | Path) else labels, **reading)
+    bad = list(inspect_images(catalogue).values()) if open_images else []
+    hierarchy, problems = catalogue.labels.hierarchy, catalogue.problems
+    training = catalogue.labels.values[catalogue.rows("train")]
+    if not problems.errors and not (training >= 0).any():
+        problems.notices.append("No training image has a label, so these labels can only be used to evaluate.")
+    never = np.setdiff1d(np.arange(hierarchy.sizes[-1]), training[:, -1])
+    return CheckResult(
+        catalogue.labels,
+        {part: len(catalogue.rows(part)) for part in PARTS},
+        sorted(" > ".join(hierarchy.paths[-1][at]) for at in never),
+        problems.errors,
+        bad,
+        problems.notices + _namesakes(hierarchy),
+    )
+
+
+def _namesakes(hierarchy: Hierarchy) -> list[str]:
+    """A name under two parents is two classes, but a mistyped lineage looks the same."""
+    notices = []
+    for level, paths in zip(hierarchy.levels, hierarchy.paths, strict=True):
+        parents = defaultdict(list)
+        for path in paths:
+            if path[-2:-1] != path[-1:]:  # else it repeats its parent's name, which is reported there
+                parents[path[-1]].append(" > ".join(path[:-1]))
+        for name, above in parents.items():
+            if len(above) > 1:
+                shown = "; ".join(above[:4]) + ("; ..." if len(above) > 4 else "")
+                notices.append(f"The {level} '{name}' is {len(above)} classes, under: {shown}.")
+    return notices

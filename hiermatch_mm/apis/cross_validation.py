@@ -1,0 +1,43 @@
+"""Out-of-fold predictions from a frozen backbone's features, so that validation costs no label."""
+
+import copy
+import tempfile
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from mmengine.config import Config
+from torch import Tensor
+
+from hiermatch_mm.datasets import ImageSet, Splits
+from hiermatch_mm.engine import HierMatchRunner
+from hiermatch_mm.errors import require
+from hiermatch_mm.progress import progress_bar
+
+
+def out_of_fold(cfg: Config, features: ImageSet, folds: int) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """Yield labelled rows, with finest log-probabilities from a head that was trained without their labels."""
+    require(folds > 1, f"Cross-validation needs at least 2 folds, not {folds}.")
+    labels = features.labels
+    rows = np.random.default_rng(cfg.randomness.seed).permutation(labels.labelled(0))
+    if len(rows) < 2:
+        return
+    rows = rows[np.lexsort((*labels.values[rows].T[::-1], labels.depths[rows]))]  # dealt out class by class
+    cfg = copy.deepcopy(cfg)
+    cfg.model.backbone, cfg.model.neck = {"type": "Identity"}, None
+    cfg.update(launcher="none", resume=False, load_from=None, log_level="ERROR", visualizer=None, custom_hooks=None)
+    cfg.default_hooks = {"logger": None, "checkpoint": None, "ema": cfg.default_hooks.get("ema")}
+    with progress_bar("Cross-validating", folds) as advance:
+        for hidden in (rows[fold::folds] for fold in range(min(folds, len(rows)))):
+            depths = labels.depths
+            depths[hidden] = 0
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cfg.work_dir:
+                runner = HierMatchRunner(cfg, Splits(features.relabel(labels.truncate(depths))))
+                runner.train()
+            runner.call_hook("before_val")  # swaps in the averaged weights
+            for part in np.split(hidden, range(1024, len(hidden), 1024)):
+                inputs = features.images.load(features.indices[part]).to(runner.module.data_preprocessor.device)
+                with torch.no_grad():
+                    log_probs = runner.module.eval().classifier(inputs)[-1].cpu()
+                yield part, log_probs
+            advance(1)

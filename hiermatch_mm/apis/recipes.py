@@ -1,0 +1,42 @@
+"""From `fit`'s arguments to a config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from hiermatch_mm.config import CONFIGS, apply_options, check_config, load_config
+from hiermatch_mm.errors import did_you_mean, require
+from hiermatch_mm.registry import DATASETS
+
+RECIPES = ("frozen", "finetune", "scratch")
+
+
+def recipe_config(
+    recipe: str | Path,
+    dataset: dict[str, Any],
+    backbone: str | None,
+    weights: str | Path | None,
+    options: Mapping[str, Any],
+) -> Config:
+    """Put a user's dataset into a recipe, or into any other config in place of its own and its label budget."""
+    is_file = Path(recipe).suffix == ".py"
+    require(is_file or recipe in RECIPES, f"There is no recipe '{recipe}'. {did_you_mean(str(recipe), RECIPES)}")
+    cfg = load_config(recipe if is_file else CONFIGS / "recipes" / f"{recipe}.py")
+    if cfg.dataset.type == "Photos":
+        kept = {key: cfg.dataset[key] for key in ("image_size", "unknown", "skip_bad_images") if key in cfg.dataset}
+    else:
+        kept = {"image_size": cfg.dataset.get("image_size") or DATASETS.get(cfg.dataset.type).native_size}
+        cfg.split = {"val_size": 0 if cfg.get("cross_validation") else 0.1}
+    cfg.dataset = {"type": "Photos", **kept, **dataset}
+    if backbone is not None:
+        kind = "MMPretrainBackbone" if backbone.startswith("mmpretrain/") else "TimmBackbone"
+        cfg.model.backbone = {"type": kind, "name": backbone.removeprefix("mmpretrain/")}
+    if weights is not None:
+        require("name" in cfg.model.backbone, "--weights needs a --backbone that names the model they are for.")
+        cfg.model.backbone.weights = str(Path(weights).expanduser().absolute())
+    cfg.pop("work_dir", None)
+    apply_options(cfg, options)
+    check_config(cfg)
+    return cfg

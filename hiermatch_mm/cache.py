@@ -1,0 +1,51 @@
+"""Remembers work done on images, between runs."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from hiermatch_mm.errors import HierMatchError
+
+
+class Cache:
+    """A table of bytes by key, in SQLite. What was put survives a kill."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    @classmethod
+    @contextmanager
+    def open(cls, name: str, optional: bool = False) -> Iterator["Cache"]:
+        """Open a cache in `$HIERMATCH_CACHE` or `~/.cache/hiermatch-mm`. An optional one may be in memory."""
+        default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hiermatch-mm")
+        path = Path(os.environ.get("HIERMATCH_CACHE") or default, f"{name}.sqlite")
+        try:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                connection = _connect(path)
+            except (OSError, sqlite3.Error) as error:
+                if not optional:
+                    raise sqlite3.Error(error) from error
+                connection = _connect(":memory:")
+            with closing(connection):
+                yield cls(connection)
+        except sqlite3.Error as error:
+            raise HierMatchError(
+                f"The cache {path} failed: {error}. It is safe to delete, and HIERMATCH_CACHE moves it."
+            ) from error
+
+    def get(self, key: bytes) -> bytes | None:
+        row = self._connection.execute("SELECT vector FROM features WHERE image = ?", (key,)).fetchone()
+        return None if row is None else row[0]
+
+    def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
+        with self._connection:
+            self._connection.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", items)
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=120)
+    connection.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+    return connection

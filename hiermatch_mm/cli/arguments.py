@@ -1,0 +1,57 @@
+"""Arguments that several of the practitioner's commands share."""
+
+import argparse
+import sys
+from importlib import import_module
+from typing import Any
+
+from hiermatch_mm.errors import HierMatchError
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def add_labels(parser: argparse.ArgumentParser, taxonomy: bool = False, skipping: bool = True) -> None:
+    parser.add_argument(
+        "labels", nargs="+", metavar="LABELS", help="label files (CSV, TSV, xlsx, COCO JSON), or nested class folders"
+    )
+    group = parser.add_argument_group("reading labels")
+    group.add_argument("--images", metavar="DIR", help="where relative paths start; other images there are unlabelled")
+    if taxonomy:
+        group.add_argument("--taxonomy", metavar="FILE", help="a table of all classes, which labels must agree with")
+    group.add_argument("--levels", type=_names, metavar="A,B,C", help="the levels, coarse to fine")
+    group.add_argument(
+        "--unknown", type=_names, metavar="A,B", help="the words for 'not known', in place of NA, ?, sp., ..."
+    )
+    if skipping:
+        group.add_argument("--skip-bad-images", action="store_true", help="leave out images that cannot be read")
+
+
+def reading(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("images", "taxonomy", "levels", "unknown", "skip_bad_images")
+    return {name: getattr(args, name) for name in names if name in args}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder, a work folder or a checkpoint")
+    parser.add_argument(
+        "--import", dest="modules", action="append", default=[], metavar="MODULE", help="registers parts of your own"
+    )
+
+
+def model_path(args: argparse.Namespace) -> str:
+    """Import the modules that the model needs, and return its path."""
+    for module in args.modules:
+        sys.path.append(".")
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise HierMatchError(f"Cannot import {module}: {error}.") from error
+    return args.model
+
+
+def add_accuracy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accuracy", type=float, default=0.9, metavar="SHARE", help="how often answers should be right (default: 0.9)"
+    )

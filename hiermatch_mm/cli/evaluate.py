@@ -1,0 +1,33 @@
+"""Score a model at each level, on the images labelled at that level."""
+
+import argparse
+import json
+
+from hiermatch_mm.cli.arguments import add_accuracy, add_labels, add_model, model_path, reading
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_labels(parser)
+    parser.add_argument(
+        "--split", choices=("train", "val", "test", "all"), help="default: test if the labels have one, and else all"
+    )
+    add_accuracy(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> None:
+    from hiermatch_mm.apis import Predictor, evaluate
+    from hiermatch_mm.reports.tables import print_scores
+
+    predictor = Predictor(model_path(args))
+    result = evaluate(predictor, args.labels, split=args.split, accuracy=args.accuracy, **reading(args))
+    if args.json:
+        print(json.dumps(result))
+        return
+    print_scores({result["split"]: result})
+    answers = result["answers"]
+    if answers["accuracy"] is not None:
+        shares = ", ".join(f"{share:.1f}% at {level}" for level, share in answers["share_by_level"].items())
+        print(f"Asked for {answers['target']:g}%, {answers['accuracy']:.1f}% of the answers were right.")
+        print(f"Answers: {shares}, and none for {answers['unanswered']:.1f}%.")

@@ -1,0 +1,46 @@
+"""Train a model on your photos and labels."""
+
+import argparse
+from pathlib import Path
+
+from hiermatch_mm.cli.arguments import add_labels, reading
+from hiermatch_mm.cli.command import add_config_options, config_options, count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_labels(parser, taxonomy=True)
+    parser.add_argument("--out", required=True, metavar="DIR", help="the model folder to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace the model that is there")
+    parser.add_argument("--resume", action="store_true", help="continue a fit that was stopped")
+    group = parser.add_argument_group("training")
+    group.add_argument(
+        "--recipe",
+        default="frozen",
+        help="frozen (the default; quick on a laptop), finetune, scratch (downloads nothing), or a config file",
+    )
+    group.add_argument(
+        "--backbone", metavar="NAME", help="such as timm/resnet18.a1_in1k or mmpretrain/resnet18_8xb32_in1k"
+    )
+    group.add_argument("--weights", metavar="FILE", help="a local file with the backbone's weights")
+    group.add_argument("--image-size", type=count, metavar="PIXELS", help="the side that images are stretched to")
+    group.add_argument("--steps", type=count, metavar="N", help="the number of training steps")
+    group.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    group.add_argument("--amp", action="store_true", help="run the backbone in bfloat16: faster on recent processors")
+    add_config_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hiermatch_mm.apis import fit
+    from hiermatch_mm.files import read_json
+    from hiermatch_mm.reports.tables import print_scores
+
+    names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "resume", "overwrite")
+    options = config_options(args.cfg_options) | ({"model.amp": True} if args.amp else {})
+    predictor = fit(
+        args.labels, args.out, options=options, **reading(args), **{name: getattr(args, name) for name in names}
+    )
+    metrics = read_json(Path(predictor.path).with_name("metrics.json"))
+    print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})
+    if "val" not in metrics:
+        print("There were too few labels to hold any out, so the model's accuracy is unknown.")
+    print(f"The model is in {args.out}. Its levels are {' > '.join(predictor.levels)}.")

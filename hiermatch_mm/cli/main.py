@@ -1,0 +1,26 @@
+"""Train an image classifier from labels at any level of a class hierarchy."""
+
+import sys
+from collections.abc import Sequence
+
+from hiermatch_mm import __version__
+from hiermatch_mm.cli import check, evaluate, export, fit, predict, test, train
+from hiermatch_mm.cli.command import Parser, run_safely
+from hiermatch_mm.errors import did_you_mean
+
+COMMANDS = {
+    module.__name__.rpartition(".")[2]: module for module in (check, fit, predict, evaluate, export, train, test)
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = Parser(prog="hiermatch", description=__doc__, epilog="Start with: hiermatch check labels.csv")
+    parser.add_argument("--version", action="version", version=f"hiermatch-mm {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    if argv and argv[0] not in COMMANDS and not argv[0].startswith("-"):
+        parser.error(f"there is no command '{argv[0]}'. {did_you_mean(argv[0], COMMANDS)}")
+    args = parser.parse_args(argv or ["--help"])
+    return run_safely(lambda: COMMANDS[args.command].run(args))

@@ -1,0 +1,48 @@
+"""Name the class of each image, at every level."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from hiermatch_mm.cli.arguments import add_accuracy, add_model, model_path
+from hiermatch_mm.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="images, and folders to search for images")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE.csv", help="the table to write")
+    add_accuracy(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from hiermatch_mm.apis import Predictor
+    from hiermatch_mm.progress import progress_bar
+    from hiermatch_mm.reports.spreadsheet import as_path, write_csv
+
+    require(args.out.suffix.lower() == ".csv" and not os.path.isdir(args.out), "--out must name a .csv file.")
+    predictor = Predictor(model_path(args))
+    predictions = predictor.predict(args.paths, args.accuracy)
+    total = failed = 0
+
+    def rows() -> Iterator[list[str | float | None]]:
+        nonlocal total, failed
+        with progress_bar("Predicting", None) as advance:
+            for found in predictions:
+                total += 1
+                if found.error:
+                    failed += 1
+                    print(f"error: {found.image}: {found.error}.", file=sys.stderr)
+                pairs = zip(found.names, found.confidence, strict=True)
+                cells: list[str | float] = [cell for pair in pairs for cell in pair]
+                cells = cells or [""] * (2 * len(predictor.levels))
+                yield [as_path(found.image), *cells, found.answer, found.answer_level, found.error]
+                advance(1)
+        require(total, f"There are no images in {', '.join(args.paths)}.")
+
+    columns = [name for level in predictor.levels for name in (level, f"{level}_confidence")]
+    write_csv(args.out, ["image", *columns, "answer", "answer_level", "error"], rows())
+    print(f"Wrote {total:,} rows to {args.out}." + (f" {failed:,} images could not be read." if failed else ""))
+    return bool(failed)

@@ -1,0 +1,130 @@
+"""Label files and taxonomy files."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from hiermatch_mm.datasets.photos.columns import LABEL_HEADINGS, choose_levels, named_columns
+from hiermatch_mm.datasets.photos.names import Speller, fold, fold_heading
+from hiermatch_mm.datasets.photos.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
+from hiermatch_mm.datasets.photos.table import Table, read_table
+from hiermatch_mm.errors import require
+
+IMAGE_HEADINGS = (
+    *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
+    *("filename", "file", "imagename", "img", "photo", "picture", "images"),
+)
+_SAMPLE = 20_000
+
+
+def read_label_file(
+    path: Path, levels: Sequence[str] | None, tree_levels: Sequence[str] | None, speller: Speller, problems: Problems
+) -> Records:
+    """Read a table of images. `tree_levels` are the levels of a tree that is already known."""
+
+    def is_header(cells: list[str]) -> bool:
+        return any(fold_heading(cell) in IMAGE_HEADINGS for cell in cells)
+
+    table = read_table(path, is_header, "a column named image, path or filename")
+    table.has_images = True
+    image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
+    image, split = image_columns[0], table.find("split")
+    rows = _padded(table, problems)
+    others = [at for at in range(len(table.header)) if at not in (*image_columns, split)]
+    columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
+
+    def records() -> Iterator[Record]:
+        parts = {"": ""}
+        for number, cells in rows:
+            part = "" if split is None else cells[split]
+            if part not in parts and (key := fold(part)) in (*PART_NAMES, ""):
+                parts[part] = PART_NAMES.get(key, "")
+            labels = _labels(cells, columns, names)
+            if part not in parts:
+                problems.errors.append(f"{path}, row {number}: the split '{part}' is not train, val or test.")
+            elif name := cells[image].strip():
+                yield number, name, labels, parts[part]
+            elif "".join(labels).strip():
+                problems.errors.append(f"{path}, row {number}: it has labels but no image.")
+
+    return Records(path, records(), names, any_level=names is None)
+
+
+def read_taxonomy(path: Path, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
+    """Read a table with one row per class: a column per level, or one column of paths."""
+    table = read_table(path, lambda cells: True, "the names of the levels")
+    rows = _padded(table, problems)
+    columns, names = _choose(table, rows, range(len(table.header)), levels, None, speller, problems)
+    return Records(path, [(number, "", _labels(cells, columns, names), "") for number, cells in rows], names)
+
+
+def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
+    width, rows = len(table.header), []
+    shared: dict[str, str] = {}  # class names repeat, and need only be held once
+    for number, cells in table.rows:
+        if len(cells) != width:
+            if extra := [cell for cell in cells[width:] if cell.strip()]:
+                cause = f"'{extra[0]}' is under no heading. Does a name with a comma need quotes?"
+                problems.errors.append(f"{table.path}, row {number}: {cause}")
+                continue
+            cells = [*cells, *[""] * width][:width]
+        rows.append((number, tuple(map(shared.setdefault, cells, cells))))
+        if len(rows) > MAX_IMAGES:
+            require(False, f"{table.path} has more than the limit of {MAX_IMAGES:,} rows.")
+    if not rows:
+        problems.raise_errors()
+    require(rows, f"{table.path} has no rows under its header.")
+    return rows
+
+
+def _choose(
+    table: Table,
+    rows: list[tuple[int, Cells]],
+    others: Sequence[int],
+    levels: Sequence[str] | None,
+    tree_levels: Sequence[str] | None,
+    speller: Speller,
+    problems: Problems,
+) -> tuple[list[int | None], list[str] | None]:
+    """Return each level's column and name, or one column and None if that holds paths or bare names."""
+    wanted = levels or tree_levels or ()
+    found = [table.find(name) for name in wanted]
+    label = next((at for at in others if fold_heading(table.header[at]) in LABEL_HEADINGS), None)
+    columns: list[int | None]
+    if any(at is not None for at in found):
+        # A known tree can fill in the levels that a file leaves out.
+        columns = found if tree_levels else list(named_columns(table, wanted))
+        names = [name if at is None else table.header[at] for name, at in zip(wanted, columns, strict=True)]
+    else:
+        if wanted and label is not None:
+            columns = [label]
+        elif levels and len(others) > 1:
+            columns = list(named_columns(table, levels))
+        else:
+            labelled = (cells for _, cells in rows if any(cells[at] for at in others))
+            stride = max(sum(1 for _, cells in rows if any(cells[at] for at in others)) // _SAMPLE, 1)
+            columns = list(choose_levels(table, others, list(islice(labelled, 0, None, stride)), speller))
+        names = [table.header[at] for at in columns if at is not None]
+
+    if ignored := [table.header[at] for at in others if at not in columns and table.header[at]]:
+        problems.notices.append(f"{table.path}: these columns are not levels: {', '.join(ignored)}.")
+    if len(columns) == 1 and (only := columns[0]) is not None:
+        is_named = only in found or not wanted
+        if (
+            not is_named
+            or (only == label and any(">" in cells[only] for _, cells in rows))
+            or _mostly_paths(rows, only)
+        ):
+            return columns, None
+    return columns, names
+
+
+def _mostly_paths(rows: list[tuple[int, Cells]], column: int) -> bool:
+    """Outside a `label` column, a ">" in the odd name such as ">5 mm" is only text."""
+    names = {cells[column] for _, cells in rows} - {""}
+    return 2 * sum(">" in name.strip()[1:-1] for name in names) > len(names)
+
+
+def _labels(cells: Cells, columns: list[int | None], names: list[str] | None) -> Cells:
+    labels = tuple(["" if at is None else cells[at] for at in columns])
+    return labels if names or "<" in labels[0] else tuple(labels[0].split(">"))

@@ -1,0 +1,86 @@
+"""Rows of text from a CSV, TSV or xlsx file, from its header on."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
+
+from hiermatch_mm.datasets.photos.names import fold_heading, tidy
+from hiermatch_mm.datasets.photos.records import read_limited
+from hiermatch_mm.datasets.photos.workbook import read_sheets
+from hiermatch_mm.errors import HierMatchError, require
+
+Row = tuple[int, list[str]]
+_HEADER_WITHIN = 50
+
+
+@dataclass
+class Table:
+    """A header, and the rows under it with their numbers. Empty rows are left out."""
+
+    path: Path
+    header: list[str]
+    rows: Iterator[Row]
+    has_images: bool = False
+
+    def find(self, heading: str) -> int | None:
+        """Return the column with this heading, whatever its case and spacing."""
+        found = [at for at, other in enumerate(self.header) if fold_heading(other) == fold_heading(heading)]
+        require(len(found) < 2, f"{self.path} has {len(found)} columns named '{heading}'.")
+        return found[0] if found else None
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
+    """Find the header: among the first rows, the widest that `is_header` accepts. Titles are narrower."""
+    require(path.suffix.lower() not in (".xls", ".ods", ".numbers"), f"{path}: save it as .xlsx or CSV first.")
+    content = read_limited(path)
+    is_workbook = content.startswith(b"PK\x03\x04")
+    readings = read_sheets(path, content) if is_workbook else _read_delimited(path, content)
+    found = []
+    for name, rows in readings.items():
+        first = list(islice(rows(False), _HEADER_WITHIN))
+        widths = [
+            (sum(map(bool, map(str.strip, cells))), -at) for at, (_, cells) in enumerate(first) if is_header(cells)
+        ]
+        if widths and max(widths)[0]:
+            found.append((*max(widths), name))
+    require(found, f"{path} has no header row with {wanted}.")
+    if is_workbook and len(found) > 1:
+        sheets = ", ".join(f"'{name}'" for _, _, name in found)
+        raise HierMatchError(f"{path} has several sheets that could be meant: {sheets}. Save one in a file of its own.")
+    _, back, name = max(found, key=lambda option: option[:2])
+    below = islice(readings[name](True), -back, None)
+    header = next(below)[1]
+    data = (row for row in below if row[1] != header and "".join(row[1]).strip())  # joined files repeat the header
+    return Table(path, [tidy(heading) for heading in header], data)
+
+
+def _read_delimited(path: Path, content: bytes) -> dict[str, Callable[[bool], Iterator[Row]]]:
+    text = (UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or "").rstrip("\x1a")
+    require("\0" not in text, f"{path} is not a text file in a known encoding. Save it as CSV in UTF-8, or as .xlsx.")
+
+    def reader(delimiter: str) -> Callable[[bool], Iterator[Row]]:
+        def rows(whole: bool) -> Iterator[Row]:
+            source = io.TextIOWrapper(
+                io.BytesIO(text.encode() if whole else text[: 2**16].encode()), "utf-8", newline=""
+            )
+            # After the last line, a quote left open would swallow this marker too.
+            parsed = csv.reader(chain(source, ["\x1a"]), delimiter=delimiter, skipinitialspace=True)
+            start = 1
+            try:
+                for cells in parsed:
+                    if cells and cells[-1].endswith("\x1a"):
+                        require(cells == ["\x1a"] or not whole, f"{path}, row {start}: a quote is never closed.")
+                        return
+                    yield start, cells
+                    start += 1
+            except csv.Error as error:
+                raise HierMatchError(f"{path}, row {start}: {error}. Is a quote left open?") from error
+
+        return rows
+
+    return {delimiter: reader(delimiter) for delimiter in ",;\t|"}

@@ -1,0 +1,31 @@
+"""CSV files whose text stays text when a spreadsheet opens them."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from hiermatch_mm.files import atomic_write
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_path(path: str) -> str:
+    """Spell a relative path so that it needs no guard, and still names the file."""
+    return f"./{path}" if path.startswith(_FORMULA) else path
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
+    """Write rows as they come. Text that looks like a formula gets a leading apostrophe, which our readers drop."""
+
+    def cell(value: str | float | None) -> str:
+        if isinstance(value, str):
+            return f"'{value}" if value.startswith(_FORMULA) else value
+        return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+
+    with atomic_write(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="", write_through=True)
+        writer = csv.writer(text)
+        writer.writerow(map(cell, header))
+        writer.writerows(map(cell, row) for row in rows)
+        text.detach()
