@@ -21,3 +21,4 @@ optim_wrapper = dict(
 )
 auto_scale_lr = dict(base_batch_size=16)
 default_hooks = dict(checkpoint=dict(interval=2000, max_keep_ckpts=3))
+gpu = dict(amp=True, cudnn_benchmark=True)

@@ -16,9 +16,8 @@ def class_shares(labels: LabelTable) -> list[np.ndarray]:
     So many coarse labels correct what a few fine ones suggest. Each count starts from one half.
     """
     shares = [np.ones(1)]
-    for level, parents in enumerate(map(np.array, labels.hierarchy.parents)):
-        parents = parents.clip(min=0)
-        counts = np.bincount(labels.values[labels.labelled(level), level], minlength=len(parents)) + 0.5
+    for above, seen in zip(labels.hierarchy.parents, labels.per_class(), strict=True):
+        parents, counts = np.clip(above, 0, None), seen + 0.5
         shares.append(shares[-1][parents] * counts / np.bincount(parents, counts)[parents])
     return shares[1:]
 

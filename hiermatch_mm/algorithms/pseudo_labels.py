@@ -35,13 +35,20 @@ class PseudoLabeller(nn.Module):
         if self.alignment is not None:
             factors = self.alignment([level.softmax(dim=1) for level in levels], rows.weights)
             levels = [level + factor for level, factor in zip(levels, factors, strict=True)]
-        return [level.softmax(dim=1) for level in levels]
+        self._guessed = [level.softmax(dim=1) for level in levels]
+        return self._guessed
+
+    @property
+    def last(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The last batch's confidences, classes and trust `[n, levels]`, for the record."""
+        return (*likeliest(self._guessed), self._trust)
 
     def terms(self, network: Network, batch: ViewBatch, targets: Tensor, trust: Tensor) -> tuple[Terms, list[Tensor]]:
         """Return the losses, and the log-probabilities of the second view.
 
         `targets` and `trust` are `[n, levels]`. A row's loss is scaled by its trust, from 0 to 1.
         """
+        self._trust = trust
         labelled, unlabelled = batch.labelled, batch.unlabelled
         on_labelled, on_strong = forward_together(network, labelled.views[0], unlabelled.views[1])
         return {

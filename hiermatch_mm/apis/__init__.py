@@ -1,10 +1,28 @@
 """What the commands do, for use from Python."""
 
+from hiermatch_mm.apis.advising import Suggestion, Suspect, audit, suggest
 from hiermatch_mm.apis.checking import CheckResult, check
 from hiermatch_mm.apis.evaluating import evaluate
 from hiermatch_mm.apis.exporting import export
 from hiermatch_mm.apis.fitting import fit
 from hiermatch_mm.apis.predictor import Notice, Prediction, Predictor
+from hiermatch_mm.apis.reporting import report
 from hiermatch_mm.apis.run import test, train
 
-__all__ = ["CheckResult", "Notice", "Prediction", "Predictor", "check", "evaluate", "export", "fit", "test", "train"]
+__all__ = [
+    "CheckResult",
+    "Notice",
+    "Prediction",
+    "Predictor",
+    "Suggestion",
+    "Suspect",
+    "audit",
+    "check",
+    "evaluate",
+    "export",
+    "fit",
+    "report",
+    "suggest",
+    "test",
+    "train",
+]

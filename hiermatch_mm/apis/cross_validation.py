@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -15,29 +15,39 @@ from hiermatch_mm.errors import require
 from hiermatch_mm.progress import progress_bar
 
 
+def train_head(cfg: Config, features: ImageSet) -> Callable[[ImageSet], Tensor]:
+    """Train a frozen config's head on embedded images, quietly and without keeping files.
+
+    Returns a function that gives the finest log-probabilities of embedded images.
+    """
+    cfg = copy.deepcopy(cfg)
+    cfg.model.backbone, cfg.model.neck = {"type": "Identity"}, None
+    cfg.update(launcher="none", resume=False, load_from=None, log_level="ERROR", visualizer=None, custom_hooks=None)
+    cfg.default_hooks = {"logger": None, "checkpoint": None, "pseudo_labels": None, "ema": cfg.default_hooks.get("ema")}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cfg.work_dir:
+        runner = HierMatchRunner(cfg, Splits(features))
+        runner.train()
+    runner.call_hook("before_val")  # swaps in the averaged weights
+    model = runner.module.eval()
+
+    @torch.no_grad()
+    def log_probs(images: ImageSet) -> Tensor:
+        return model.classifier(images.images.load(images.indices).to(model.data_preprocessor.device))[-1].cpu()
+
+    return log_probs
+
+
 def out_of_fold(cfg: Config, features: ImageSet, folds: int) -> Iterator[tuple[np.ndarray, Tensor]]:
     """Yield labelled rows, with finest log-probabilities from a head that was trained without their labels."""
     require(folds > 1, f"Cross-validation needs at least 2 folds, not {folds}.")
     labels = features.labels
     rows = np.random.default_rng(cfg.randomness.seed).permutation(labels.labelled(0))
-    if len(rows) < 2:
-        return
     rows = rows[np.lexsort((*labels.values[rows].T[::-1], labels.depths[rows]))]  # dealt out class by class
-    cfg = copy.deepcopy(cfg)
-    cfg.model.backbone, cfg.model.neck = {"type": "Identity"}, None
-    cfg.update(launcher="none", resume=False, load_from=None, log_level="ERROR", visualizer=None, custom_hooks=None)
-    cfg.default_hooks = {"logger": None, "checkpoint": None, "ema": cfg.default_hooks.get("ema")}
     with progress_bar("Cross-validating", folds) as advance:
         for hidden in (rows[fold::folds] for fold in range(min(folds, len(rows)))):
             depths = labels.depths
             depths[hidden] = 0
-            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cfg.work_dir:
-                runner = HierMatchRunner(cfg, Splits(features.relabel(labels.truncate(depths))))
-                runner.train()
-            runner.call_hook("before_val")  # swaps in the averaged weights
+            head = train_head(cfg, features.relabel(labels.truncate(depths)))
             for part in np.split(hidden, range(1024, len(hidden), 1024)):
-                inputs = features.images.load(features.indices[part]).to(runner.module.data_preprocessor.device)
-                with torch.no_grad():
-                    log_probs = runner.module.eval().classifier(inputs)[-1].cpu()
-                yield part, log_probs
+                yield part, head(features.take(part))
             advance(1)

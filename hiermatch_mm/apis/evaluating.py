@@ -16,8 +16,8 @@ from hiermatch_mm.datasets.photos import Catalogue, read_catalogue
 from hiermatch_mm.datasets.photos.inspection import readable
 from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.errors import require
-from hiermatch_mm.evaluation import Guesses, Scores
 from hiermatch_mm.evaluation.answers import score_answers
+from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.progress import prefetched, progress_bar
 
 Labels = str | Path | Sequence[str | Path]
@@ -76,11 +76,8 @@ def evaluate(
         message = f"The model lacks {len(new):,} of the classes, such as {' > '.join(new[0])}. They count as mistakes."
         warnings.warn(message, Notice, stacklevel=2)
 
-    scores, guesses = Scores(images.hierarchy), []
-    for rows, log_probs in log_probs_of(predictor, images):
-        scores.add(log_probs, torch.from_numpy(images.labels.values[rows]))
-        guesses.append(Guesses.decode(scores.decoder, log_probs, rows, images.labels.values[rows]))
-    reached, (unanswered, *shares) = score_answers(Guesses.join(guesses), threshold)
+    scores, guesses = score_batches(images, log_probs_of(predictor, images))
+    reached, (unanswered, *shares) = score_answers(guesses, threshold)
     by_level = dict(zip(predictor.levels, shares, strict=True))
     answers = {"target": 100 * accuracy, "accuracy": reached, "share_by_level": by_level, "unanswered": unanswered}
-    return {"split": split, **scores.result(), "answers": answers}
+    return {"split": split, **scores, "answers": answers}

@@ -10,6 +10,7 @@ from mmengine.config import Config
 from hiermatch_mm.apis.model_folder import ModelFolder
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.apis.recipes import recipe_config
+from hiermatch_mm.apis.reporting import report
 from hiermatch_mm.apis.run import train
 from hiermatch_mm.engine.checkpoint import read_checkpoint
 from hiermatch_mm.errors import HierMatchError, require
@@ -66,8 +67,14 @@ def fit(
     metrics = train(run_cfg)
     checkpoint = read_checkpoint(folder.run.path / metrics.pop("checkpoint"))
     folder.save(checkpoint, cfg.pretty_text, {key: value for key, value in metrics.items() if key != "work_dir"})
-    for path in (*folder.run.path.glob("*.pth"), folder.run.path / "last_checkpoint", folder.run.path / "config.py"):
+    for path in (
+        *folder.run.path.glob("*.pth"),
+        folder.run.metrics,
+        folder.run.path / "last_checkpoint",
+        folder.run.path / "config.py",
+    ):
         path.unlink(missing_ok=True)
+    report(folder.path, folder.report)
     return Predictor(folder.path)
 
 

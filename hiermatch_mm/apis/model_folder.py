@@ -21,13 +21,25 @@ class ModelFolder:
         self.weights = self.path / "model.pth"
         self.config = self.path / "config.py"
         self.metrics = self.path / "metrics.json"
+        self.history = self.path / "history.jsonl"
+        self.mistakes = self.path / "mistakes.json"
         self.report = self.path / "report.html"
         self.run = WorkFolder(self.path / "run")
 
     def taken(self) -> list[Path]:
         """The files that saving a model here would replace."""
         return [
-            path for path in (self.weights, self.description, self.config, self.metrics, self.report) if path.exists()
+            path
+            for path in (
+                self.weights,
+                self.description,
+                self.config,
+                self.metrics,
+                self.report,
+                self.history,
+                self.mistakes,
+            )
+            if path.exists()
         ]
 
     def save(self, checkpoint: Checkpoint, config: str, metrics: dict[str, Any]) -> None:
@@ -35,6 +47,10 @@ class ModelFolder:
         hierarchy = Hierarchy.from_dict(meta["hierarchy"])
         write_checkpoint({key: value for key, value in checkpoint.items() if key != "training"}, self.weights)
         write_text(self.config, config)
+        for theirs, ours in ((self.run.history, self.history), (self.run.mistakes, self.mistakes)):
+            ours.unlink(missing_ok=True)
+            if theirs.exists():
+                theirs.replace(ours)
         write_json(self.metrics, metrics)
         about = {"release": meta["release"], "levels": hierarchy.levels, "image_shape": meta["image_shape"]}
         write_json(self.description, {"format": FORMAT, "version": VERSION, **about, "classes": hierarchy.paths[-1]})

@@ -86,8 +86,9 @@ class Predictor:
 
     @torch.inference_mode()
     def log_probs(self, images: Tensor) -> Tensor:
-        """Map uint8 `[n, *image_shape]`, or a frozen model's features, to `[n, finest classes]` on the CPU."""
-        return self.model.classifier(self.model.data_preprocessor.for_test(images.to(self.device)))[-1].cpu()
+        """Map uint8 `[n, *image_shape]`, or features `[n, features]`, to `[n, finest classes]` on the CPU."""
+        inputs, classifier = self.model.data_preprocessor.for_test(images.to(self.device)), self.model.classifier
+        return (classifier.classify(inputs) if inputs.ndim == 2 else classifier(inputs))[-1].cpu()
 
     def _load(self, paths: Sequence[str]) -> tuple[Tensor, dict[int, str]]:
         images, errors = np.zeros((len(paths), *self.model.image_shape), dtype=np.uint8), {}

@@ -4,17 +4,19 @@ import copy
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.config import Config
 
 from hiermatch_mm.apis.cross_validation import out_of_fold
 from hiermatch_mm.engine import HierMatchRunner, distributed
 from hiermatch_mm.engine.checkpoint import read_checkpoint, write_checkpoint
+from hiermatch_mm.engine.embedding import Features
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import require
-from hiermatch_mm.evaluation import Guesses, Scores
+from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.files import write_json
 from hiermatch_mm.registry import RUNNERS
+from hiermatch_mm.reports.mistakes import worst_mistakes
 
 
 def train(cfg: Config, validate: bool = True) -> dict[str, Any]:
@@ -67,7 +69,15 @@ def test(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
 def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
     validated = runner.val_loop is not None or _cross_validate(runner)
     path = runner.folder.best if validated else runner.folder.step(runner.iter)
-    meta = runner.load_checkpoint(path)["meta"]
+    checkpoint = runner.load_checkpoint(path)
+    meta = checkpoint["meta"]
+    if "held_out" in checkpoint:
+        images = (runner.data.val or runner.data.train).images
+        images = images.images if isinstance(images, Features) else images
+        guesses = Guesses.from_tensors(checkpoint["held_out"])
+        distributed.on_main(
+            lambda: write_json(runner.folder.mistakes, worst_mistakes(guesses, images, runner.data.hierarchy))
+        )
     metrics = {"checkpoint": path.name, "checkpoint_iter": meta["iter"]}
     if "val" in meta:
         metrics["val"] = meta["val"]
@@ -78,17 +88,14 @@ def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
 
 def _cross_validate(runner: HierMatchRunner) -> bool:
     """If the config asks, score the training labels out of fold, and save that with the last weights as the best."""
-    if not (folds := runner.cfg.get("cross_validation")):
+    train, folds = runner.data.train, runner.cfg.get("cross_validation")
+    if not folds or train.labels.counts[0] < 2:
         return False
-    train, scores, guesses = runner.data.train, Scores(runner.data.hierarchy), []
-    for rows, log_probs in out_of_fold(runner.cfg, train, folds):
-        scores.add(log_probs, torch.from_numpy(train.labels.values[rows]))
-        guesses.append(Guesses.decode(scores.decoder, log_probs, train.indices[rows], train.labels.values[rows]))
-    if guesses:
-        last = read_checkpoint(runner.folder.step(runner.iter))
-        best = {"meta": last["meta"] | {"val": scores.result()}, "state_dict": last["state_dict"]}
-        write_checkpoint(best | {"held_out": Guesses.join(guesses).to_tensors()}, runner.folder.best)
-    return bool(guesses)
+    scores, guesses = score_batches(train, out_of_fold(runner.cfg, train, folds))
+    last = read_checkpoint(runner.folder.step(runner.iter))
+    best = {"meta": last["meta"] | {"val": scores}, "state_dict": last["state_dict"], "held_out": guesses.to_tensors()}
+    write_checkpoint(best, runner.folder.best)
+    return True
 
 
 def _name(cfg: Config) -> str:

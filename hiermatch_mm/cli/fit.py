@@ -43,4 +43,4 @@ def run(args: argparse.Namespace) -> None:
     print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})
     if "val" not in metrics:
         print("There were too few labels to hold any out, so the model's accuracy is unknown.")
-    print(f"The model is in {args.out}. Its levels are {' > '.join(predictor.levels)}.")
+    print(f"The model is in {args.out}. Its levels are {' > '.join(predictor.levels)}. Open report.html there.")

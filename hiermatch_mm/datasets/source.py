@@ -4,17 +4,22 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from hiermatch_mm.datasets.image_set import ImageSet
-from hiermatch_mm.structures import Hierarchy
+from hiermatch_mm.structures import Hierarchy, LabelTable
 
 
 @dataclass(frozen=True)
 class Splits:
-    """A dataset's parts, all on one hierarchy, and anything about them that a user should hear."""
+    """A dataset's parts, all on one hierarchy, and anything about them that a user should hear.
+
+    `hidden_labels` are the training images' labels before a budget was applied. They are kept
+    apart from `train`, so that no batch or loss can reach them.
+    """
 
     train: ImageSet
     val: ImageSet | None = None
     test: ImageSet | None = None
     notices: tuple[str, ...] = ()
+    hidden_labels: LabelTable | None = None
 
     @property
     def hierarchy(self) -> Hierarchy:

@@ -125,7 +125,7 @@ class LabelSplit:
         return cls(len(labels), np.sort(pool[val]), [np.sort(part) for part in parts])
 
     def apply(self, data: Splits) -> Splits:
-        """Return the data that a run may see. Labels outside the budget are not in it."""
+        """Return the data that a run may see. Its `train` has no label outside the budget."""
         depth = data.hierarchy.depth if self.labelled is None else len(self.labelled)
 
         def in_use(part: ImageSet) -> ImageSet:
@@ -133,13 +133,14 @@ class LabelSplit:
 
         train = in_use(data.train)
         val = train.take(self.val) if len(self.val) else in_use(data.val) if data.val else None
+        kept, hidden = np.setdiff1d(np.arange(self.size), self.val), None
         if self.labelled is not None:
+            hidden = train.labels.take(kept)
             depths = np.zeros(self.size, dtype=np.int64)
             for coarser_by, rows in enumerate(self.labelled):
                 depths[rows] = depth - coarser_by
             train = train.relabel(train.labels.truncate(depths))
-        train = train.take(np.setdiff1d(np.arange(self.size), self.val))
-        return Splits(train, val, in_use(data.test) if data.test else None, data.notices)
+        return Splits(train.take(kept), val, in_use(data.test) if data.test else None, data.notices, hidden)
 
     def save(self, path: Path) -> None:
         labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]

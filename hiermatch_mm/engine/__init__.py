@@ -2,6 +2,7 @@
 
 from hiermatch_mm.engine.hooks import CpuAdviceHook, FusedEMAHook, LevelLoggerHook, SafeCheckpointHook
 from hiermatch_mm.engine.loops import StepLoop, StoppableValLoop
+from hiermatch_mm.engine.muon import FilterMuon
 from hiermatch_mm.engine.optimizer import GroupedOptimWrapperConstructor
 from hiermatch_mm.engine.runner import HierMatchRunner
 from hiermatch_mm.engine.schedulers import CosineLR
@@ -9,6 +10,7 @@ from hiermatch_mm.engine.schedulers import CosineLR
 __all__ = [
     "CosineLR",
     "CpuAdviceHook",
+    "FilterMuon",
     "FusedEMAHook",
     "GroupedOptimWrapperConstructor",
     "HierMatchRunner",

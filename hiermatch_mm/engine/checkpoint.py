@@ -3,7 +3,8 @@
 Version 1 is a dict of:
 
 - `meta`: `format`, `version`, `iter`, `seed`, `hierarchy`, `image_shape`, `model` (its config,
-  with `data_preprocessor`), `labels` (counts and checksums), `train_seconds` and `config`;
+  with `data_preprocessor`), `labels` (counts and checksums), `labels_per_class`,
+  `train_seconds` and `config`;
 - `state_dict`: the weights to evaluate, which are the averaged ones in a run with EMA;
 - `training`, except in `best.pth`: `optimizer`, `param_schedulers`, and with EMA `raw_weights`;
 - `held_out` and `meta.val`, in `best.pth`: the predictions and scores on validation images.

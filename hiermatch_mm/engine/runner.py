@@ -26,6 +26,7 @@ from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.embedding import embed
+from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.engine.resume import require_same_hierarchy
 from hiermatch_mm.engine.state import restore
@@ -37,6 +38,7 @@ from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 DEFAULT_HOOKS = {
     "param_scheduler": {"type": "ParamSchedulerHook"},
     "logger": {"type": "LevelLoggerHook"},
+    "pseudo_labels": {"type": "PseudoLabelHook"},
     "held_out": {"type": "HeldOutHook"},
     "checkpoint": {"type": "SafeCheckpointHook"},
 }
@@ -68,9 +70,11 @@ class HierMatchRunner(Runner):
         if cfg.setdefault("randomness", {}) is None or cfg.randomness.get("seed") is None:
             cfg.randomness = {**(cfg.randomness or {}), "seed": distributed.on_main(lambda: secrets.randbits(31))}
         require(0 <= cfg.randomness.seed < 2**32, f"randomness.seed must be from 0 to 2^32, not {cfg.randomness.seed}.")
-        if not torch.cuda.is_available():
-            keep_freed_memory()
         self.data, self.label_split = load_data(cfg) if data is None else (data, None)
+        if torch.cuda.is_available():
+            self.data = apply_gpu_settings(cfg, self.data)
+        else:
+            keep_freed_memory()
         self.folder = WorkFolder(cfg.work_dir)
         self.accumulation: int = cfg.optim_wrapper.get("accumulative_counts", 1)
         require(self.accumulation > 0, "optim_wrapper.accumulative_counts must be at least 1.")
@@ -253,7 +257,9 @@ class HierMatchRunner(Runner):
         if part == "train":
             self.module.init_weights()
         if (load_from := self.cfg.get("load_from")) and not self._has_loaded:  # its backbone may be another
-            load_weights(self.module.classifier, read_checkpoint(Path(load_from))["state_dict"], load_from, "classifier.")
+            load_weights(
+                self.module.classifier, read_checkpoint(Path(load_from))["state_dict"], load_from, "classifier."
+            )
         features = embed(self.module, getattr(self.data, part))
         self.data = replace(self.data, **{part: features})  # type: ignore[arg-type]
         if part == "train":

@@ -32,6 +32,7 @@ def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint
             "image_shape": model.image_shape,
             "model": cfg["model"] | {"data_preprocessor": preprocessing | model.data_preprocessor.statistics},
             "labels": describe_labels(runner.data),
+            "labels_per_class": runner.data.train.labels.per_class(),
             "train_seconds": runner.train_loop.seconds,
             "config": cfg,
         },

@@ -19,6 +19,8 @@ class WorkFolder:
         self.path = Path(path)
         self.best = self.path / "best.pth"
         self.metrics = self.path / "metrics.json"
+        self.history = self.path / "history.jsonl"
+        self.mistakes = self.path / "mistakes.json"
         self.split = self.path / "split.json"
         self._lock = FileLock(self.path / ".lock", timeout=0)
 

@@ -1,8 +1,13 @@
 """Accuracy at every level, kept as counts that can be added across batches and ranks."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from hiermatch_mm.datasets import ImageSet
+from hiermatch_mm.evaluation.answers import Guesses
 from hiermatch_mm.evaluation.decode import Decoder
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
@@ -54,3 +59,12 @@ class Scores:
                 if level == self.hierarchy.levels[-1]:
                     finest = scores | {"tree_distance": int(self.distance) / max(total - int(top1.sum()), 1)}
         return finest | by_level
+
+
+def score_batches(images: ImageSet, batches: Iterable[tuple[np.ndarray, Tensor]]) -> tuple[dict[str, float], Guesses]:
+    """Score finest log-probabilities, each given with its rows of `images`."""
+    scores, guesses = Scores(images.hierarchy), []
+    for rows, log_probs in batches:
+        scores.add(log_probs, torch.from_numpy(images.labels.values[rows]))
+        guesses.append(Guesses.decode(scores.decoder, log_probs, images.indices[rows], images.labels.values[rows]))
+    return scores.result(), Guesses.join(guesses)

@@ -18,8 +18,7 @@ def print_labels(labels: LabelTable) -> None:
     depth = max(int(np.searchsorted(np.cumsum(hierarchy.sizes), _MAX_NODES, side="right")), 1)
     root = Tree(Text(" > ".join(hierarchy.levels), style="bold"))
     above = {-1: root}
-    for level in range(depth):
-        counts = np.bincount(labels.values[labels.labelled(level), level], minlength=hierarchy.sizes[level])
+    for level, counts in enumerate(labels.per_class()[:depth]):
         classes = enumerate(zip(hierarchy.names[level][:_MAX_NODES], hierarchy.parents[level], strict=False))
         above = {at: above[parent].add(Text(f"{name} ({counts[at]:,})")) for at, (name, parent) in classes}
     if hidden := sum(hierarchy.sizes) - min(sum(hierarchy.sizes[:depth]), _MAX_NODES):

@@ -15,6 +15,12 @@ def as_path(path: str) -> str:
     return f"./{path}" if path.startswith(_FORMULA) else path
 
 
+def path_from(table: Path, image: str) -> str:
+    """Spell an image's path from a table's folder if it lies under that, so that both can be moved together."""
+    folder = table.resolve().parent
+    return as_path(Path(image).relative_to(folder).as_posix()) if Path(image).is_relative_to(folder) else image
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
     """Write rows as they come. Text that looks like a formula gets a leading apostrophe, which our readers drop."""
 

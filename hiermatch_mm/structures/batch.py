@@ -50,7 +50,8 @@ class Batch:
 
     def pin_memory(self) -> "Batch":
         """Called by a DataLoader that has `pin_memory` set."""
-        return Batch(self.images.pin_memory(), self.labels.pin_memory(), self.plan, self.progress)
+        images = self.images.pin_memory() if self.images.is_cpu else self.images
+        return Batch(images, self.labels.pin_memory(), self.plan, self.progress)
 
 
 @dataclass(frozen=True)

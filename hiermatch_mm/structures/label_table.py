@@ -80,6 +80,19 @@ class LabelTable:
         """The number of images labelled at each level."""
         return (self.values != UNKNOWN).sum(axis=0).tolist()
 
+    def path(self, row: int) -> tuple[str, ...]:
+        """An image's class names, as far down as they are known."""
+        return tuple(
+            names[at] for names, at in zip(self.hierarchy.names, self.values[row], strict=True) if at != UNKNOWN
+        )
+
+    def per_class(self) -> list[np.ndarray]:
+        """The number of images labelled with each class, by level."""
+        return [
+            np.bincount(self.values[self.labelled(at), at], minlength=size)
+            for at, size in enumerate(self.hierarchy.sizes)
+        ]
+
     def labelled(self, level: int) -> np.ndarray:
         """The pool X(level): the images whose label is known at that level."""
         return np.flatnonzero(self.values[:, level] != UNKNOWN)

@@ -1,32 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image
 
+from benchmarks.pillow_views import OPS as PILLOW
 from hiermatch_mm.augment.rand_augment import OPS, apply_ops
-
-
-def affine(image, *matrix):
-    return image.transform(image.size, Image.Transform.AFFINE, matrix)
-
-
-# Each takes a strength from 0 to 1.
-PILLOW = {
-    "identity": lambda image, s: image,
-    "autocontrast": lambda image, s: ImageOps.autocontrast(image),
-    "equalize": lambda image, s: ImageOps.equalize(image),
-    "brightness": lambda image, s: ImageEnhance.Brightness(image).enhance(0.05 + 0.9 * s),
-    "colour": lambda image, s: ImageEnhance.Color(image).enhance(0.05 + 0.9 * s),
-    "contrast": lambda image, s: ImageEnhance.Contrast(image).enhance(0.05 + 0.9 * s),
-    "sharpness": lambda image, s: ImageEnhance.Sharpness(image).enhance(0.05 + 0.9 * s),
-    "posterize": lambda image, s: ImageOps.posterize(image, 4 + int(5 * s)),
-    "solarize": lambda image, s: ImageOps.solarize(image, 256 * s),
-    "rotate": lambda image, s: image.rotate(60 * s - 30),
-    "shear_x": lambda image, s: affine(image, 1, 0.6 * s - 0.3, 0, 0, 1, 0),
-    "shear_y": lambda image, s: affine(image, 1, 0, 0, 0.6 * s - 0.3, 1, 0),
-    "translate_x": lambda image, s: affine(image, 1, 0, (0.6 * s - 0.3) * image.width, 0, 1, 0),
-    "translate_y": lambda image, s: affine(image, 1, 0, 0, 0, 1, (0.6 * s - 0.3) * image.height),
-}
 
 
 @pytest.mark.parametrize("shape", [(3, 32, 32), (1, 28, 28), (3, 21, 40)])

@@ -1,6 +1,5 @@
 """The practitioner's commands, from photos to predictions."""
 
-import csv
 import json
 import os
 import shutil
@@ -16,11 +15,10 @@ from PIL import Image
 
 import hiermatch_mm
 from hiermatch_mm import apis
-from hiermatch_mm.cli.main import main
 from hiermatch_mm.config import load_config
 from hiermatch_mm.engine import embedding
 from hiermatch_mm.errors import HierMatchError
-from tests.support.photos import LEVELS, TINY, photo, write_animals, write_table
+from tests.support.photos import LEVELS, TINY, hiermatch, photo, table, write_animals, write_table
 from tests.support.runs import FIXTURES, fault, load
 
 SCRATCH = [
@@ -33,15 +31,6 @@ SCRATCH = [
     "--cfg-options",
     "model.backbone.channels=(8,16)",
 ]
-
-
-def hiermatch(*arguments, code=0):
-    assert main(list(map(str, arguments))) == code
-
-
-def table(path):
-    with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def names(row):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from hiermatch_mm.cli.main import main
 from hiermatch_mm.datasets.photos import read_catalogue
 
 ANIMALS = {
@@ -31,6 +32,15 @@ def write_table(path, rows, **dialect):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file, **dialect).writerows(rows)
     return Path(path)
+
+
+def table(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def hiermatch(*arguments, code=0):
+    assert main(list(map(str, arguments))) == code
 
 
 def write_animals(root, per_class=12):

@@ -14,6 +14,7 @@ IMAGE_HEADINGS = (
     *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
     *("filename", "file", "imagename", "img", "photo", "picture", "images"),
 )
+_SUGGESTION_HEADINGS = ("ask_about", "candidates")
 _SAMPLE = 20_000
 
 
@@ -30,7 +31,8 @@ def read_label_file(
     image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
     image, split = image_columns[0], table.find("split")
     rows = _padded(table, problems)
-    others = [at for at in range(len(table.header)) if at not in (*image_columns, split)]
+    not_labels = (*image_columns, split, *map(table.find, _SUGGESTION_HEADINGS))
+    others = [at for at in range(len(table.header)) if at not in not_labels]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
 
     def records() -> Iterator[Record]:

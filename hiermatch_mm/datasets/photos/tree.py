@@ -9,7 +9,7 @@ from hiermatch_mm.datasets.photos.records import MAX_CLASSES, MAX_LEVELS, Cells,
 from hiermatch_mm.errors import require
 from hiermatch_mm.structures import Hierarchy
 
-_OUR_COLUMNS = ("image", "answer", "answer_level", "error")
+_OUR_COLUMNS = ("image", "answer", "answer_level", "error", "ask_about", "candidates")
 
 
 def build_tree(
@@ -58,7 +58,7 @@ def build_tree(
     names = list(names or (f"level{level + 1}" for level in range(depth)))
     require(len(names) <= MAX_LEVELS, f"{where} has {len(names)} levels, over the limit of {MAX_LEVELS}.")
     for name in names:
-        require(name not in _OUR_COLUMNS, f"{where}: a level cannot be named '{name}', which predictions use.")
+        require(name not in _OUR_COLUMNS, f"{where}: a level cannot be named '{name}', which our own tables use.")
 
     def is_bare(source: Records, label: Cells) -> bool:
         return given is not None and source.any_level and len(label) == 1

@@ -5,5 +5,6 @@ from hiermatch_mm.engine.hooks.cpu_advice import CpuAdviceHook
 from hiermatch_mm.engine.hooks.ema import FusedEMAHook
 from hiermatch_mm.engine.hooks.held_out import HeldOutHook
 from hiermatch_mm.engine.hooks.logger import LevelLoggerHook
+from hiermatch_mm.engine.hooks.pseudo_labels import PseudoLabelHook
 
-__all__ = ["CpuAdviceHook", "FusedEMAHook", "HeldOutHook", "LevelLoggerHook", "SafeCheckpointHook"]
+__all__ = ["CpuAdviceHook", "FusedEMAHook", "HeldOutHook", "LevelLoggerHook", "PseudoLabelHook", "SafeCheckpointHook"]

@@ -10,6 +10,7 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from hiermatch_mm.engine.history import append_entry
 from hiermatch_mm.errors import require
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.registry import HOOKS
@@ -32,6 +33,8 @@ class LevelLoggerHook(Hook):
         self._start = self._last = (0, 0.0)  # a step, and the time when it ended
 
     def before_train(self, runner: Runner) -> None:
+        if runner.rank == 0:
+            append_entry(runner.folder.history, "start", runner.iter, {})
         for notice in runner.data.notices:
             runner.logger.warning(notice)
         train, hierarchy = runner.data.train, runner.data.hierarchy
@@ -84,9 +87,10 @@ class LevelLoggerHook(Hook):
     def after_test_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         self._report(runner, "test", f"Iter(test) {_format(metrics)}", metrics, self._last[0])
 
-    @staticmethod
-    def _report(runner: Runner, stage: str, text: str, scalars: dict[str, float], step: int) -> None:
+    def _report(self, runner: Runner, stage: str, text: str, scalars: dict[str, float], step: int) -> None:
         runner.logger.info(text)
+        if runner.rank == 0 and self._last[1] and stage != "test":
+            append_entry(runner.folder.history, stage, step, scalars)
         runner.visualizer.add_scalars({f"{stage}/{name}": value for name, value in scalars.items()}, step=step)
 
 

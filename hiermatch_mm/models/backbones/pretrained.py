@@ -81,7 +81,9 @@ class TimmBackbone(nn.Module):
         if self.weights is not None:  # timm passes over weights that a file lacks, which then keep their random start
             for (name, found), start in zip(loaded.named_parameters(), create().parameters(), strict=True):
                 is_random = start.min() < start.max() and start.ndim > 1
-                require(not (is_random and torch.equal(found, start)), f"The weights of {self.name} lack {name}. {remedy}")
+                require(
+                    not (is_random and torch.equal(found, start)), f"The weights of {self.name} lack {name}. {remedy}"
+                )
         self.model.load_state_dict(loaded.state_dict())
 
     def forward(self, images: Tensor) -> Tensor:

@@ -19,7 +19,9 @@ class MarginalHead(nn.Module):
             self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
 
     def forward(self, features: Tensor) -> list[Tensor]:
-        levels = [self.classifier(features).float().log_softmax(dim=1)]
+        levels = [
+            self.classifier(features).log_softmax(dim=1, dtype=torch.promote_types(features.dtype, torch.float32))
+        ]
         for level in range(len(self.sizes) - 1, 0, -1):
             levels.insert(0, _sum_siblings(levels[0], getattr(self, f"parents_{level}"), self.sizes[level - 1]))
         return levels

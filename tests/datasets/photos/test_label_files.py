@@ -71,7 +71,10 @@ SAME = {
     "extra columns": text([["", *ROWS[0], "site", "date"], *([at, *row, "A", at] for at, row in enumerate(ROWS[1:]))]),
     "empty rank": text([[*row[:2], "subfamily" * (row is ROWS[0]), *row[2:]] for row in ROWS]),
     "unknown words": text(
-        [[cell or word for cell in row] for row, word in zip(ROWS, "- - - SP. - n/a Unknown".split(), strict=True)]
+        [
+            [cell or word for cell in row]
+            for row, word in zip(ROWS, ["-", "-", "-", "SP.", "-", "n/a", "Unknown"], strict=True)
+        ]
     ),
     "xlsx": workbook(),
     "xlsx with a title": workbook([["Survey"], [], *ROWS]),
@@ -236,7 +239,7 @@ def test_extra_columns_are_never_taken_for_levels(heading, values):
     with pytest.raises(HierMatchError, match=f"product, {heading}. Name them, coarse to fine, with --levels"):
         read(text(rows))
     assert read(levels=["Department", "product"]).labels.hierarchy.sizes == (2, 4)
-    with pytest.raises(HierMatchError, match="no column 'produce'. Did you mean 'product'"):
+    with pytest.raises(HierMatchError, match=r"no column 'produce'\. Did you mean 'product'"):
         read(levels=["department", "produce"])
 
 

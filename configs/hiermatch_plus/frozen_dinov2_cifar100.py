@@ -1,0 +1,5 @@
+# The default recipe of `hiermatch fit`, on 400 fine and 9,600 coarse labels.
+_base_ = "../recipes/frozen.py"
+
+dataset = dict(_delete_=True, type="CIFAR100", data_root="data/cifar100", image_size=224)
+split = dict(budget=(400, 9600))

@@ -1,0 +1,18 @@
+"""Write one HTML page about a run: accuracy, learning curves, classes and mistakes."""
+
+import argparse
+
+from hiermatch_mm.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a model folder or a work folder")
+    parser.add_argument("--out", required=True, metavar="PAGE.html", help="the page to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    from hiermatch_mm.apis import report
+
+    require(args.out.lower().endswith((".html", ".htm")), "--out must name an .html file.")
+    report(args.run, args.out)
+    print(f"Wrote {args.out}.")

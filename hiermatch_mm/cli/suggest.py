@@ -1,0 +1,37 @@
+"""Pick the images whose finest label would help most, as a table for experts to fill in."""
+
+import argparse
+from pathlib import Path
+
+from hiermatch_mm.cli.arguments import add_labels, add_model, model_path, reading
+from hiermatch_mm.cli.command import count
+from hiermatch_mm.errors import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_labels(parser)
+    parser.add_argument("-n", type=count, default=200, help="how many images (default: 200)")
+    parser.add_argument("--out", required=True, type=Path, metavar="TODO.csv", help="the table to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    from hiermatch_mm.apis import Predictor, suggest
+    from hiermatch_mm.reports.spreadsheet import path_from, write_csv
+
+    require(args.out.suffix.lower() == ".csv", "--out must name a .csv file.")
+    require(not args.out.exists(), f"{args.out} already exists, and may have been filled in. Choose another --out.")
+    predictor = Predictor(model_path(args))
+    suggestions = suggest(predictor, args.labels, args.n, **reading(args))
+    rows = (
+        [
+            path_from(args.out, found.image),
+            *found.label,
+            *[""] * (len(predictor.levels) - len(found.label)),
+            found.group,
+            "; ".join(f"{' > '.join(path[len(found.label) :])} ({prob:.0%})" for path, prob in found.candidates),
+        ]
+        for found in suggestions
+    )
+    write_csv(args.out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
+    print(f"Wrote {len(suggestions):,} images to {args.out}. Fill in their labels, then give `fit` both files.")

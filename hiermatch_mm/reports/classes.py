@@ -1,0 +1,86 @@
+"""Held-out results by class: the tree, and the confusions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.structures import UNKNOWN, Hierarchy
+
+_SIBLINGS = 100
+
+
+@dataclass
+class Node:
+    """A class with its training labels, held-out images and hits, or a run of siblings."""
+
+    name: str
+    labels: int
+    images: int
+    right: int
+    children: list["Node"] = field(default_factory=list)
+
+
+def class_tree(hierarchy: Hierarchy, labels: Sequence[Sequence[int]], held_out: Guesses | None) -> list[Node]:
+    below: dict[int, list[Node]] = {}
+    for level in reversed(range(hierarchy.depth)):
+        size, siblings = hierarchy.sizes[level], defaultdict(list)
+        truth, found = (held_out.labels[:, level], held_out.paths[:, level]) if held_out else np.empty((2, 0), int)
+        images, right = (np.bincount(truth[rows], minlength=size).tolist() for rows in (truth >= 0, truth == found))
+        for at, (name, parent) in enumerate(zip(hierarchy.names[level], hierarchy.parents[level], strict=True)):
+            siblings[parent].append(Node(name, labels[level][at], images[at], right[at], below.get(at, [])))
+        below = {parent: _in_runs(nodes) for parent, nodes in siblings.items()}
+    return below[-1]
+
+
+def _in_runs(nodes: list[Node]) -> list[Node]:
+    """Fold a long list of siblings into runs, so that opening a class never shows thousands."""
+    if len(nodes) <= _SIBLINGS:
+        return nodes
+    runs = (nodes[start : start + _SIBLINGS] for start in range(0, len(nodes), _SIBLINGS))
+    totals = ("labels", "images", "right")
+    return _in_runs(
+        [
+            Node(
+                f"{run[0].name} … {run[-1].name}",
+                **{key: sum(getattr(node, key) for node in run) for key in totals},
+                children=run,
+            )
+            for run in runs
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Confusions:
+    """The finest-level mistakes on images under one parent. `pairs` are (label, predicted, count)."""
+
+    parent: str
+    images: int
+    among_siblings: int
+    elsewhere: int
+    pairs: list[tuple[str, str, int]]
+
+
+def confusions(hierarchy: Hierarchy, held_out: Guesses, groups: int = 12, pairs: int = 4) -> list[Confusions]:
+    """Return the parents with the most mistakes, each with its commonest ones."""
+    known = held_out.labels[:, -1] != UNKNOWN
+    paths, parents = hierarchy.paths[-1], hierarchy.parents[-1]
+    by_parent: dict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
+    for truth, found in zip(held_out.labels[known, -1].tolist(), held_out.paths[known, -1].tolist(), strict=True):
+        by_parent[parents[truth]][truth, found] += 1
+
+    results = []
+    for parent, counts in by_parent.items():
+        wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
+        near = sum(count for (_, found), count in wrong.items() if parents[found] == parent)
+        listed = [
+            (paths[truth][-1], " > ".join(paths[found][-1 if parents[found] == parent else -2 :]), count)
+            for (truth, found), count in wrong.most_common(pairs if hierarchy.depth > 1 else groups * 2)
+        ]
+        name = " > ".join(hierarchy.paths[-2][parent]) if hierarchy.depth > 1 else "All classes"
+        if wrong:
+            results.append(Confusions(name, counts.total(), near, wrong.total() - near, listed))
+    return sorted(results, key=lambda group: (-group.among_siblings - group.elsewhere, group.parent))[:groups]

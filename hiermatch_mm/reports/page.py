@@ -1,0 +1,54 @@
+"""One HTML page about a run, which needs no network."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from hiermatch_mm.engine.checkpoint import Checkpoint
+from hiermatch_mm.engine.history import Entry
+from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation.answers import calibrate, score_answers
+from hiermatch_mm.reports import plots
+from hiermatch_mm.reports.classes import class_tree, confusions
+from hiermatch_mm.structures import Hierarchy
+
+
+def render(
+    title: str, checkpoint: Checkpoint, metrics: Mapping[str, Any], history: Sequence[Entry], mistakes: Sequence[Entry]
+) -> str:
+    meta = checkpoint["meta"]
+    hierarchy = Hierarchy.from_dict(meta["hierarchy"])
+    levels = hierarchy.levels
+    held_out = Guesses.from_tensors(checkpoint["held_out"]) if "held_out" in checkpoint else None
+    logged = [entry for entry in history if entry["kind"] == "train" and f"{levels[-1]}/pass_rate" in entry]
+    training = meta["labels"]["training"]
+    guessed = [level for level, count in zip(levels, training["labelled"], strict=True) if count < training["images"]]
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["count"] = "{:,}".format
+    return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
+        title=title,
+        meta=meta,
+        hierarchy=hierarchy,
+        training=training,
+        val=meta.get("val"),
+        test=metrics.get("test"),
+        cross_validated=held_out is not None and "validation" not in meta["labels"],
+        curves=plots.learning_curves(history, levels),
+        guessed=guessed if logged else [],
+        none_passed=[level for level in guessed if logged and not any(entry[f"{level}/pass_rate"] for entry in logged)],
+        pass_rates=plots.pass_rates(history, levels),
+        confidence=plots.confidence_over_time(history, levels),
+        tree=class_tree(hierarchy, meta["labels_per_class"], held_out),
+        confusions=confusions(hierarchy, held_out) if held_out else [],
+        mistakes=mistakes,
+        depth_plot=plots.accuracy_against_depth(held_out, levels) if held_out else None,
+        targets=[_answers(held_out, accuracy) for accuracy in (0.8, 0.9, 0.95)] if held_out else [],
+    )
+
+
+def _answers(held_out: Guesses, accuracy: float) -> dict[str, Any]:
+    threshold, caveat = calibrate(held_out, accuracy)
+    return {"accuracy": accuracy, "caveat": caveat, "shares": score_answers(held_out, threshold)[1]}

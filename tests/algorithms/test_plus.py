@@ -1,0 +1,145 @@
+"""The parts of HierMatch+, each against a naive version."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from hiermatch_mm.algorithms import FixMatch, FreeMatch, SoftMatch
+from hiermatch_mm.algorithms.alignment import class_shares
+from hiermatch_mm.algorithms.running import RunningMean
+from hiermatch_mm.datasets import HierarchicalSampler
+from hiermatch_mm.models import MarginalHead, PerLevelHead, SplitHead
+from hiermatch_mm.structures import Hierarchy, LabelTable
+from tests.support.batches import fixed_views, partly_labelled
+from tests.support.parts import tree
+
+TREE = tree(2, 2, 3)
+DATA = partly_labelled(TREE, [6, 2, 4, 3])
+VIEWS = 3 * torch.randn(2, len(DATA), 9, generator=torch.Generator().manual_seed(0)).double()
+
+
+@pytest.fixture(params=[MarginalHead, PerLevelHead, SplitHead])
+def network(request):
+    torch.manual_seed(0)
+    return request.param(9, TREE).double()
+
+
+def batch_for(algorithm, step=0, data=DATA):
+    return fixed_views(data, HierarchicalSampler(data, 4, unlabelled_ratio=6).plan(step), VIEWS, algorithm)
+
+
+def test_the_marginal_head_sums_over_descendants_with_exact_gradients():
+    hierarchy = Hierarchy.from_paths("abc", ["xqa", "xqb", "xpz", "y", "wrc"])
+    head, features = MarginalHead(4, hierarchy).double(), torch.randn(3, 4).double().requires_grad_()
+    levels = head(features)
+    for level, ancestors in zip(levels, hierarchy.lineages().T, strict=True):
+        torch.testing.assert_close(level.exp(), levels[-1].exp() @ torch.eye(level.shape[1]).double()[ancestors])
+    assert torch.autograd.gradcheck(lambda inputs: tuple(head(inputs)), features)
+
+
+def test_the_marginal_head_is_stable_in_mixed_precision():
+    head = MarginalHead(4, tree(2, 2))
+    head.classifier.weight.data, head.classifier.bias.data = torch.eye(4), torch.zeros(4)
+    logits = torch.tensor([[512.0, 0, -512, -512]], requires_grad=True)
+    with torch.autocast("cpu"):
+        coarse = head(logits)[0]
+    assert coarse[0, 1].item() == pytest.approx(-1024 + math.log(2))
+    coarse[0, 1].backward()
+    assert logits.grad.tolist() == [[-1, 0, 0.5, 0.5]]
+
+
+def test_the_marginal_head_grows_linearly_with_the_classes():
+    head = MarginalHead(2, tree(200, 100))
+    assert sum(value.numel() for value in (*head.parameters(), *head.buffers())) == 4 * 20_000
+
+
+def test_the_per_level_head_trains_all_features_at_every_level():
+    features = torch.randn(2, 6, requires_grad=True)
+    for level in PerLevelHead(6, tree(2, 2))(features):
+        assert torch.autograd.grad(level[:, 0].sum(), features)[0].ne(0).all()
+
+
+def test_restricted_guesses_are_conditional_on_the_known_label(network):
+    algorithm = FixMatch(TREE, restrict=True)
+    rows = batch_for(algorithm).unlabelled
+    for level, (found, free) in enumerate(zip(algorithm.labeller(network, rows), network(rows.views[0]), strict=True)):
+        for probs, unrestricted, label in zip(found, free.exp(), rows.labels.tolist(), strict=True):
+            known = [index for index in label[: level + 1] if index >= 0]
+            kept = unrestricted * torch.tensor([path[: len(known)] == known for path in TREE.lineages(level).tolist()])
+            torch.testing.assert_close(probs, kept / kept.sum())
+
+
+def test_class_shares_follow_the_labels_of_every_level():
+    labels = LabelTable(tree(2, 2), [[0, 0], [0, 1], [1, 2], [1, 2], *[[0, -1]] * 95])
+    coarse, fine = class_shares(labels)
+    assert coarse.tolist() == pytest.approx([0.975, 0.025])
+    assert fine.tolist() == pytest.approx([0.975 / 2, 0.975 / 2, 0.025 * 2.5 / 3, 0.025 * 0.5 / 3])
+
+
+def test_alignment_moves_guesses_to_those_shares(network):
+    algorithm = FixMatch(TREE, align=True)
+    algorithm.labeller.alignment.prepare(DATA.labels)
+    rows = batch_for(algorithm).unlabelled
+    found = algorithm.labeller(network, rows)
+    for level, (probs, shares) in enumerate(zip(network(rows.views[0]), class_shares(DATA.labels), strict=True)):
+        scaled = probs.exp().detach().numpy()
+        scaled = scaled * shares / np.average(scaled, axis=0, weights=rows.weights[:, level])
+        assert np.allclose(found[level], scaled / scaled.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+def test_the_running_mean():
+    mean = RunningMean(1, momentum=0.5)
+    steps = [([2.0, 4.0], [0.5, 0.5]), ([100.0], [0.0]), ([10.0], [1.0])]
+    found = [mean(torch.tensor(rows)[:, None], torch.tensor(weights)).item() for rows, weights in steps]
+    assert found == pytest.approx([3, 3, (0.25 * 3 + 10) / 1.25])
+
+
+def level_by_level(network, rows):
+    for level, (weak, strong) in enumerate(zip(*map(network, rows.views), strict=True)):
+        yield level, weak.exp().detach().numpy(), strong.exp().detach().numpy(), rows.weights[:, level].numpy()
+
+
+def test_softmatch(network):
+    algorithm = SoftMatch(TREE, align=False)
+    batch = batch_for(algorithm)
+    terms = algorithm(network, batch)
+    for level, weak, strong, weights in level_by_level(network, batch.unlabelled):
+        confidence = weak.max(axis=1)
+        mean = np.average(confidence, weights=weights)
+        deviation = np.average((confidence - mean) ** 2, weights=weights) ** 0.5 / 2
+        trust = [1 if value >= mean else math.exp(-((value - mean) ** 2) / (2 * deviation**2)) for value in confidence]
+        losses = -np.log(strong[np.arange(len(weak)), weak.argmax(axis=1)])
+        assert terms["loss_unsup"][level].item() == pytest.approx(weights @ (trust * losses), rel=1e-3)
+
+
+def test_freematch(network):
+    algorithm = FreeMatch(TREE, lambda_f=2)
+    batch = batch_for(algorithm)
+    terms = algorithm(network, batch)
+
+    def per_win(probs, weights):
+        wins = np.bincount(probs.argmax(axis=1), weights, minlength=probs.shape[1])
+        ratios = np.array([total / won if won else 0 for total, won in zip(weights @ probs, wins, strict=True)])
+        return ratios / ratios.sum()
+
+    for level, weak, strong, weights in level_by_level(network, batch.unlabelled):
+        by_class = np.average(weak, axis=0, weights=weights)
+        thresholds = np.average(weak.max(axis=1), weights=weights) * by_class / by_class.max()
+        passed = weights * (weak.max(axis=1) >= thresholds[weak.argmax(axis=1)])
+        losses = -np.log(strong[np.arange(len(weak)), weak.argmax(axis=1)])
+        pairs = zip(per_win(weak, weights), per_win(strong, passed), strict=True)
+        assert terms["loss_unsup"][level].item() == pytest.approx(passed @ losses)
+        assert terms["loss_fair"][level].item() == pytest.approx(
+            2 * sum(a * math.log(b) for a, b in pairs if b), rel=1e-4
+        )
+
+
+@pytest.mark.parametrize("kind", [FixMatch, FreeMatch, SoftMatch])
+def test_no_unlabelled_images_give_no_loss_and_finite_gradients(network, kind):
+    algorithm = kind(TREE, restrict=True, align=True)
+    terms = algorithm(network, batch_for(algorithm, data=partly_labelled(TREE, [0, 0, 0, 15])))
+    assert all(value.eq(0).all() for name, value in terms.items() if name != "loss_sup")
+    sum(value.sum() for name, value in terms.items() if name.startswith("loss")).backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())

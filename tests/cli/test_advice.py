@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+
+import hiermatch_mm
+from tests.support.photos import LEVELS, TINY, hiermatch, table, write_animals, write_table
+
+
+def test_suggestions_are_filled_in_and_fitted(tmp_path):
+    truth = write_animals(tmp_path)
+    rows = table("labels.csv")
+    for row in rows:  # no lynx has its species
+        row["species"] *= row["genus"] != "Lynx"
+    write_table("labels.csv", [rows[0].keys(), *(row.values() for row in rows)])
+    write_table("taxonomy.csv", [LEVELS, *set(truth.values())])
+    settings = TINY | {"steps": 60, "taxonomy": "taxonomy.csv", "overwrite": True}
+    settings["options"] = TINY["options"] | {"cross_validation": 0}
+    before = hiermatch_mm.fit("labels.csv", "model", **settings).meta["labels"]["training"]["labelled"][-1]
+
+    hiermatch("suggest", "model", "labels.csv", "-n", 6, "--out", "todo.csv")
+    hiermatch("suggest", "model", "labels.csv", "--out", "todo.csv", code=1)
+    todo, known = table("todo.csv"), {row["image"]: row for row in rows}
+    assert len({row["image"] for row in todo}) == 6 and any(truth[row["image"]][1] == "Lynx" for row in todo)
+    assert [row["ask_about"] for row in todo] == sorted(truth[row["image"]][0] for row in todo)
+    for row in todo:
+        assert row["species"] == "" and row["family"] == known[row["image"]]["family"] and "%)" in row["candidates"]
+        row["species"] = truth[row["image"]][-1]
+    write_table("todo.csv", [todo[0].keys(), *(row.values() for row in todo)])
+    refitted = hiermatch_mm.fit(["labels.csv", "todo.csv"], "model", **settings)
+    assert refitted.meta["labels"]["training"]["labelled"][-1] == before + 6
+
+
+@pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
+def test_wrong_labels_rank_first(tmp_path, capsys):
+    write_animals(tmp_path)
+    text = Path("truth.csv").read_text()
+    text = text.replace("0_3.png,Felidae,Panthera,leo", "0_3.png,Felidae,Panthera,onca")
+    Path("truth.csv").write_text(text.replace("3_5.png,Canidae,Canis,lupus", "3_5.png,Felidae,,"))
+    hiermatch_mm.fit("truth.csv", "model", steps=1, **TINY | {"options": TINY["options"] | {"cross_validation": 0}})
+    hiermatch("audit", "model", "truth.csv", "--out", "audit.csv")
+    ranked = table("audit.csv")
+    found = {row["image"]: (row["looks_like"], row["source"]) for row in ranked[:2]}
+    assert len(ranked) == 60 and "For 2 of 60 labels" in capsys.readouterr().out
+    assert found == {
+        "photos/0_3.png": ("Felidae > Panthera > leo", "truth.csv, row 5"),
+        "photos/3_5.png": ("Canidae", "truth.csv, row 43"),
+    }

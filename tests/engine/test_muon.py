@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from hiermatch_mm.engine.muon import FilterMuon, orthogonalise
+
+
+def by_singular_values(matrix):
+    left, values, right = torch.linalg.svd(matrix / matrix.norm(), full_matrices=False)
+    for _ in range(3):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    return left * values @ right
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8), (1, 5)])
+def test_the_iteration_acts_on_the_singular_values(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(orthogonalise(matrix), by_singular_values(matrix), atol=1e-4, rtol=0)
+
+
+def test_filters_take_muon_steps_and_other_weights_sgd_steps():
+    torch.manual_seed(0)
+    filters, bias = torch.nn.Parameter(torch.randn(130, 2, 3, 3)), torch.nn.Parameter(torch.randn(3))
+    twin, expected, velocity = torch.nn.Parameter(bias.clone()), filters.detach().flatten(1).clone(), 0
+    settings = dict(lr=0.1, momentum=0.9, weight_decay=0.01)
+    ours, plain = FilterMuon([filters, bias], filter_lr=2, **settings), torch.optim.SGD([twin], **settings)
+    for _ in range(3):
+        filters.grad, bias.grad = torch.randn_like(filters), torch.randn(3)
+        twin.grad, gradient = bias.grad.clone(), filters.grad.flatten(1).clone()
+        ours.step()
+        plain.step()
+        velocity = 0.6 * velocity + gradient
+        update = torch.cat([by_singular_values(block) for block in (gradient + 0.6 * velocity).split(128)])
+        expected = expected * 130**0.5 / expected.norm() - 0.2 * update
+    torch.testing.assert_close(filters.detach().flatten(1), expected, atol=1e-4, rtol=0)
+    assert torch.equal(bias, twin)

@@ -1,0 +1,125 @@
+"""Time a training step against Algorithm 1 in plain PyTorch, on this machine's CPU or GPU."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks import baseline, ours, parts
+from benchmarks.turns import Timing, take_turns
+from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
+from hiermatch_mm.config import CONFIGS, load_config
+from hiermatch_mm.engine.data import load_data
+
+SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos")
+GPU = torch.cuda.is_available()
+
+
+def measure(suite: str, args: argparse.Namespace) -> dict[str, Timing]:
+    """The first contender of a suite is ours."""
+
+    def config(name: str) -> dict[str, Any]:
+        width = {"model.backbone.width": args.width} if "wrn" in name else {}
+        cfg = load_config(CONFIGS / f"hiermatch/{name}.py", width | config_options(args.cfg_options))
+        load_data(cfg)  # any download or complaint happens once, here
+        return cfg.to_dict()
+
+    paper = config(f"{'mixmatch' if suite == 'mixmatch' else 'fixmatch'}_wrn28-8_cifar100")
+    turns = partial(take_turns, rounds=args.rounds, steps=20 if GPU else 1)
+    if suite == "levels":
+        three = config("fixmatch_wrn28-8_cifar100-3level")
+        return turns({"three_levels": partial(ours.whole_step, three), "two_levels": partial(ours.whole_step, paper)})
+    if suite == "convnet":
+        small = config("fixmatch_convnet_cifar100-cpu")
+        return turns(
+            {"step": partial(ours.whole_step, small), "network_only": partial(ours.network_only, small)}, steps=50
+        )
+    if suite == "views":
+        views = {"batched": partial(parts.batched_views, paper), "pillow": partial(parts.pillow_views, paper)}
+        return turns(views, steps=10, threads=1)
+    if suite == "photos":
+        with tempfile.TemporaryDirectory() as os.environ["HIERMATCH_CACHE"]:
+            folder = Path(os.environ["HIERMATCH_CACHE"])
+            parts.prepare_photos(paper, folder)
+            return turns(
+                {
+                    way.__name__: partial(way, folder)
+                    for way in (parts.backbone_alone, parts.embedding, parts.prediction)
+                },
+                steps=1,
+            )
+    return turns(
+        {
+            "step": partial(ours.whole_step, paper),
+            "baseline": partial(baseline.plain, paper, False),
+            "baseline_channels_last": partial(baseline.plain, paper, True),
+            "network_only": partial(ours.network_only, paper),
+        }
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    timings = {suite: measure(suite, args) for suite in dict.fromkeys(args.suites)}
+    results: dict[str, dict[str, Any]] = {
+        suite: {
+            f"{name}_{key}": value
+            for name, timing in found.items()
+            for key, value in (
+                ("ms", timing.median),
+                ("all_ms", timing.milliseconds),
+                ("peak_mb", timing.peak_megabytes),
+            )
+        }
+        for suite, found in timings.items()
+    }
+    machine: dict[str, Any] = {
+        "device": torch.cuda.get_device_name() if GPU else f"CPU, {torch.get_num_threads()} threads"
+    }
+    lines = [machine["device"]]
+    if steps := [suite for suite in ("fixmatch", "mixmatch") if suite in timings]:
+        products = take_turns({str(way): partial(ours.matrix_product, way) for way in (False, True)}, args.rounds, 5)
+        rate = machine["matmul_gflops"] = 2 * ours.SIDE**3 / min(timing.median for timing in products.values()) / 1e6
+        for suite in steps:
+            options = {"model.backbone.width": args.width} | config_options(args.cfg_options)
+            cfg = load_config(CONFIGS / f"hiermatch/{suite}_wrn28-8_cifar100.py", options).to_dict()
+            share = results[suite]["share_of_matmul"] = (
+                ours.operations(cfg) / timings[suite]["step"].median / 1e6 / rate
+            )
+            lines.append(f"The {suite} step reaches {share:.0%} of the matrix-product rate of {rate:,.0f} GFLOP/s.")
+    if args.json:
+        print(json.dumps(results | {"machine": machine}))
+        return
+    table = Table("Suite", "Contender", "Median ms", "Range", "Ratio", "Peak MB", box=box.SIMPLE_HEAD)
+    for suite, found in timings.items():
+        first = next(iter(found.values())).median
+        for name, timing in found.items():
+            spread = f"{min(timing.milliseconds):,.1f}-{max(timing.milliseconds):,.1f}"
+            table.add_row(
+                suite,
+                name,
+                f"{timing.median:,.1f}",
+                spread,
+                f"{timing.median / first:.2f}",
+                f"{timing.peak_megabytes:,.0f}",
+            )
+    Console(width=110).print(table, *lines, sep="\n")
+
+
+if __name__ == "__main__":
+    parser = Parser(description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES[:2], help="default: fixmatch mixmatch")
+    parser.add_argument("--width", type=count, default=2, help="of WRN-28 (default: 2)")
+    parser.add_argument("--rounds", type=count, default=3, help="timed turns per contender (default: 3)")
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+    add_config_options(parser)
+    arguments = parser.parse_args()
+    sys.exit(run_safely(lambda: run(arguments)))

@@ -1,0 +1,78 @@
+"""Times contenders in turn, each in a process of its own, so that drift and memory are not shared."""
+
+import multiprocessing
+import os
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+Serve = Callable[[Callable[[], object]], None]
+"""Takes a function that does one step, and calls it whenever it is this contender's turn."""
+
+
+@dataclass
+class Timing:
+    milliseconds: list[float] = field(default_factory=list)
+    peak_megabytes: float = 0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.milliseconds)
+
+
+def _contend(contender: Callable[[Serve], None], pipe: Connection, steps: int, threads: int | None) -> None:
+    os.dup2(2, 1)  # stdout is for the results
+    if threads:
+        torch.set_num_threads(threads)
+    gpu = torch.cuda.is_available()
+
+    def serve(step: Callable[[], object]) -> None:
+        while pipe.recv():
+            start = time.perf_counter()
+            for _ in range(steps):
+                step()
+            if gpu:
+                torch.cuda.synchronize()
+            peak = (
+                torch.cuda.max_memory_allocated() if gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            )
+            pipe.send((1000 * (time.perf_counter() - start) / steps, peak / 1e6))
+
+    contender(serve)
+
+
+def take_turns(
+    contenders: dict[str, Callable[[Serve], None]], rounds: int, steps: int, threads: int | None = None
+) -> dict[str, Timing]:
+    """Run `steps` steps of each contender per round, after one round to warm up."""
+    context = multiprocessing.get_context("spawn")
+    running: dict[str, tuple[Any, Connection]] = {}
+    timings = {name: Timing() for name in contenders}
+    try:
+        for name, contender in contenders.items():
+            ours, theirs = context.Pipe()
+            running[name] = context.Process(target=_contend, args=(contender, theirs, steps, threads)), ours
+            running[name][0].start()
+            theirs.close()
+        for turn in range(1 + rounds):
+            for name, (_, pipe) in running.items():
+                try:
+                    pipe.send(True)
+                    milliseconds, timings[name].peak_megabytes = pipe.recv()
+                except (EOFError, ConnectionError):
+                    raise SystemExit(f"error: the contender '{name}' ended early. Is there enough memory?") from None
+                if turn:
+                    timings[name].milliseconds.append(milliseconds)
+        for process, pipe in running.values():
+            pipe.send(False)
+            process.join()
+    finally:
+        for process, _ in running.values():
+            process.kill()
+    return timings
