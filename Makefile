@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-extra lint
 
 demo: .venv/.package
 	$(BIN)/python tools/train.py configs/demo/fashion_mnist.py
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2
+
+# These download pretrained models, and need Chromium on the PATH.
+test-extra: .venv/.dev
+	$(BIN)/python -m pytest -q -n 2 -m extra
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -32,14 +32,14 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         header = ["image", "label", "label_probability", "looks_like", "looks_like_probability", "source"]
         rows = (
-            [
+            (
                 path_from(args.out, found.image),
                 " > ".join(found.label),
                 found.label_probability,
                 " > ".join(found.rival),
                 found.rival_probability,
                 found.place,
-            ]
+            )
             for found in suspects
         )
         write_csv(args.out, header, rows)

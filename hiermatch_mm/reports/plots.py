@@ -4,8 +4,10 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -62,7 +64,7 @@ def accuracy_against_depth(held_out: Guesses, levels: Sequence[str]) -> str | No
         return None
     shares = np.array([share for _, share in points])
     figure, (curve, stack) = _figure(2)
-    curve.plot(shares @ np.arange(len(levels) + 1) / 100, [accuracy for accuracy, _ in points], marker=".")
+    curve.plot(shares @ np.arange(len(levels) + 1) / 100, np.array([accuracy for accuracy, _ in points]), marker=".")
     curve.set(title="Accuracy of answers (%)", xlabel="mean depth of answer, in levels")
     colours = ["#dddddd", *(f"C{at}" for at in range(len(levels)))]
     areas = stack.stackplot(thresholds[: len(points)], shares.T[::-1], colors=colours[::-1])
@@ -92,8 +94,8 @@ def _curves(history: Sequence[Entry], levels: Sequence[str], panels: Sequence[tu
     return _encode(figure)
 
 
-def _legend(axes: Axes, handles: Sequence[object], names: Sequence[str], **style: object) -> None:
-    for text in axes.legend(list(handles), list(names), **style).get_texts():  # type: ignore[arg-type]
+def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], **style: Any) -> None:
+    for text in axes.legend(list(handles), list(names), **style).get_texts():
         text.set_parse_math(False)
 
 

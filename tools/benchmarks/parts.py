@@ -38,7 +38,7 @@ def batched_views(cfg: dict[str, Any], serve: Serve) -> None:
 
 def pillow_views(cfg: dict[str, Any], serve: Serve) -> None:
     images = _images(cfg, PAIRS).permute(0, 2, 3, 1).contiguous().numpy()
-    serve(lambda: [np.stack([view(image) for image in images]) for view in (weak, strong)])
+    serve(lambda: [np.stack([np.asarray(view(image)) for image in images]) for view in (weak, strong)])
 
 
 def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:

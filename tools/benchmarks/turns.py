@@ -5,7 +5,7 @@ import os
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
@@ -48,7 +48,7 @@ def _contend(contender: Callable[[Serve], None], pipe: Connection, steps: int, t
 
 
 def take_turns(
-    contenders: dict[str, Callable[[Serve], None]], rounds: int, steps: int, threads: int | None = None
+    contenders: Mapping[str, Callable[[Serve], None]], rounds: int, steps: int, threads: int | None = None
 ) -> dict[str, Timing]:
     """Run `steps` steps of each contender per round, after one round to warm up."""
     context = multiprocessing.get_context("spawn")
