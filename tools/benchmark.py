@@ -14,7 +14,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import baseline, ours, parts
+from benchmarks import baseline, ours, parts, peer
 from benchmarks.turns import Timing, take_turns
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
@@ -64,6 +64,11 @@ def measure(suite: str, args: argparse.Namespace) -> dict[str, Timing]:
             "baseline_channels_last": partial(baseline.plain, paper, True),
             "network_only": partial(ours.network_only, paper),
         }
+        | (
+            {"semilearn": partial(peer.flat_fixmatch, paper, args.semilearn)}
+            if args.semilearn and suite == "fixmatch"
+            else {}
+        )
     )
 
 
@@ -119,6 +124,7 @@ if __name__ == "__main__":
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES[:2], help="default: fixmatch mixmatch")
     parser.add_argument("--width", type=count, default=2, help="of WRN-28 (default: 2)")
     parser.add_argument("--rounds", type=count, default=3, help="timed turns per contender (default: 3)")
+    parser.add_argument("--semilearn", metavar="DIR", help="also time it; pip install --no-deps --target DIR semilearn")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     add_config_options(parser)
     arguments = parser.parse_args()

@@ -6,4 +6,4 @@ _base_ = [
 ]
 
 split = dict(budget=(2500, 7500))
-model = dict(algorithm=dict(type="FixMatch", threshold=0.6))
+model = dict(algorithm=dict(type="FixMatch", threshold=0.8))

@@ -46,10 +46,15 @@ def guess(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tensor]
         return network(views)
 
 
-def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor) -> Tensor:
-    """Return each level's weighted sum. `targets` and `weights` are `[n, levels]`; -1 must weigh 0."""
+def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Return each level's weighted sum. `targets` and `weights` are `[n, levels]`; -1 must weigh 0.
+
+    `smoothing` is the share of each target that is spread over all classes of its level.
+    """
     targets = targets.clamp(min=0)
     picked = torch.cat([level.gather(1, targets[:, at, None]) for at, level in enumerate(log_probs)], dim=1)
+    if smoothing:
+        picked = picked.lerp(torch.stack([level.mean(dim=1) for level in log_probs], dim=1), smoothing)
     return (-picked * weights).sum(dim=0)
 
 

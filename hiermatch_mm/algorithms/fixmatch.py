@@ -24,11 +24,12 @@ class FixMatch(Algorithm):
         restrict: bool = False,
         align: bool = False,
         momentum: float = 0.99,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(hierarchy)
         require(0 <= threshold <= 1, f"FixMatch's threshold must be from 0 to 1, not {threshold}.")
         self.threshold = threshold
-        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum)
+        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum, label_smoothing)
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:
         confidence, targets = likeliest(self.labeller(network, batch.unlabelled))

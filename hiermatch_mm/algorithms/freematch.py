@@ -28,10 +28,11 @@ class FreeMatch(Algorithm):
         restrict: bool = False,
         align: bool = False,
         momentum: float = 0.99,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(hierarchy)
         self.lambda_f = lambda_f
-        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum)
+        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum, label_smoothing)
         self.running = nn.ModuleList(RunningMean(1 + 2 * size, momentum) for size in hierarchy.sizes)
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:

@@ -18,8 +18,7 @@ class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
 
     `hierarchy` and `image_shape` come from the dataset, not from the config. `Classifier`
-    describes `backbone`, `neck`, `head`, `amp` and `frozen`. With `strong_labelled`, labelled
-    rows are trained on a strong view in place of the algorithm's choice.
+    describes `backbone`, `neck`, `head`, `amp` and `frozen`.
     """
 
     def __init__(
@@ -32,7 +31,6 @@ class HierMatch(BaseModel):
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         frozen: bool = False,
-        strong_labelled: bool = False,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
@@ -44,8 +42,7 @@ class HierMatch(BaseModel):
         if statistics := getattr(self.classifier.backbone, "normalisation", None):
             self.data_preprocessor.set_default_statistics(*statistics)
         self.algorithm = MODELS.build(algorithm, default_args={"hierarchy": hierarchy})
-        views = self.algorithm.labelled_views
-        self.data_preprocessor.labelled_views = ("strong", *views[1:]) if strong_labelled else views
+        self.data_preprocessor.labelled_views = self.algorithm.labelled_views
         self.data_preprocessor.unlabelled_views = self.algorithm.unlabelled_views
 
     def prepare(self, labels: LabelTable) -> None:

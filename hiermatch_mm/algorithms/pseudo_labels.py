@@ -17,12 +17,23 @@ class PseudoLabeller(nn.Module):
         restrict: Guess only among the descendants of an image's known label.
         align: Correct guesses towards the class shares that the labels suggest.
         momentum: Of the running mean that alignment uses.
+        label_smoothing: Of the real labels.
     """
 
-    def __init__(self, hierarchy: Hierarchy, lambda_u: float, restrict: bool, align: bool, momentum: float) -> None:
+    def __init__(
+        self,
+        hierarchy: Hierarchy,
+        lambda_u: float,
+        restrict: bool,
+        align: bool,
+        momentum: float,
+        label_smoothing: float,
+    ) -> None:
         super().__init__()
         require(lambda_u >= 0, f"lambda_u cannot be negative, got {lambda_u}.")
         self.hierarchy, self.lambda_u, self.restrict = hierarchy, lambda_u, restrict
+        require(0 <= label_smoothing < 1, f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
+        self.label_smoothing = label_smoothing
         self.alignment = Alignment(hierarchy, momentum) if align else None
         for level in range(1, hierarchy.depth):
             self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
@@ -52,7 +63,7 @@ class PseudoLabeller(nn.Module):
         labelled, unlabelled = batch.labelled, batch.unlabelled
         on_labelled, on_strong = forward_together(network, labelled.views[0], unlabelled.views[1])
         return {
-            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights),
+            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights, self.label_smoothing),
             "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, unlabelled.weights * trust),
             "pass_rate": weighted_mean(trust, unlabelled.weights),
         }, on_strong

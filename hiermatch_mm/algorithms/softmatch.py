@@ -28,10 +28,11 @@ class SoftMatch(Algorithm):
         restrict: bool = False,
         align: bool = True,
         momentum: float = 0.99,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(hierarchy)
         self.sharpness = sharpness
-        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum)
+        self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum, label_smoothing)
         self.moments = nn.ModuleList(RunningMean(2, momentum) for _ in hierarchy.levels)
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:

@@ -68,6 +68,9 @@ def evaluate(
     threshold = predictor.threshold(accuracy)
     catalogue = read_for(predictor, labels, **reading)
     split = split or ("test" if len(catalogue.rows("test")) else "all")
+    trained_on = predictor.meta["config"]["dataset"].get("labels") or ()
+    if split in ("train", "all") and any(str(source.path.absolute()) in trained_on for source in catalogue.sources):
+        warnings.warn("The model was trained on these labels, so this score flatters it.", Notice, stacklevel=2)
     rows = catalogue.labels.labelled(0)
     rows = rows if split == "all" else np.intersect1d(rows, catalogue.rows(split))
     catalogue, images = open_images(predictor, catalogue.take(rows), skip_bad_images)

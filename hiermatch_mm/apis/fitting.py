@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,14 @@ def fit(
     folder = ModelFolder(out)
     _make_room(folder, resume, overwrite)
     run_cfg = Config(cfg.to_dict() | {"work_dir": str(folder.run.path), "resume": resume})
-    metrics = train(run_cfg)
+    try:
+        metrics = train(run_cfg)
+    except HierMatchError:
+        if not (folder.run.history.exists() or folder.run.steps()):  # it never started, so leave nothing behind
+            shutil.rmtree(folder.run.path)
+            with suppress(OSError):
+                folder.path.rmdir()
+        raise
     checkpoint = read_checkpoint(folder.run.path / metrics.pop("checkpoint"))
     folder.save(checkpoint, cfg.pretty_text, {key: value for key, value in metrics.items() if key != "work_dir"})
     for path in (

@@ -15,7 +15,6 @@ from torch import Tensor
 from hiermatch_mm.apis.model_folder import open_model
 from hiermatch_mm.datasets.decode import BadImageError, read_image
 from hiermatch_mm.datasets.photos.locate import describe_passed_over, walk_images
-from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.saved_model import rebuild
 from hiermatch_mm.evaluation import Decoder, Guesses
 from hiermatch_mm.evaluation.answers import answer_depths, calibrate
@@ -55,8 +54,6 @@ class Predictor:
     def __init__(self, model: str | Path, device: str | None = None) -> None:
         self.path, checkpoint = open_model(model)
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if self.device.type == "cpu":
-            keep_freed_memory()
         self.model = rebuild(checkpoint, self.path).to(self.device)
         self.meta = checkpoint["meta"]
         self.hierarchy = self.model.hierarchy

@@ -7,10 +7,12 @@ from typing import Any
 from mmengine.config import Config
 
 from hiermatch_mm.config import CONFIGS, apply_options, check_config, load_config
+from hiermatch_mm.engine.loader import LoaderSettings
 from hiermatch_mm.errors import did_you_mean, require
 from hiermatch_mm.registry import DATASETS
 
-RECIPES = ("frozen", "finetune", "scratch")
+RECIPES = {"frozen": 8, "finetune": 5, "scratch": 10}
+"""Each with the fewest passes that it makes over the finest labels, unless its steps are given."""
 
 
 def recipe_config(
@@ -39,4 +41,9 @@ def recipe_config(
     cfg.pop("work_dir", None)
     apply_options(cfg, options)
     check_config(cfg)
+    if not is_file and "train_cfg.max_iters" not in options:
+        catalogue = DATASETS.build(cfg.dataset).catalogue()
+        labels = catalogue.labels.take(catalogue.rows("train")).counts[-1]
+        steps = RECIPES[str(recipe)] * labels // LoaderSettings(**cfg.train_dataloader).per_process(1)
+        cfg.train_cfg.max_iters = max(cfg.train_cfg.max_iters, steps)
     return cfg

@@ -41,7 +41,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def model_path(args: argparse.Namespace) -> str:
-    """Import the modules that the model needs, and return its path."""
+    """Get this process ready to run the model, and return its path."""
+    from hiermatch_mm.engine.allocator import keep_freed_memory
+
+    keep_freed_memory()
     for module in args.modules:
         sys.path.append(".")
         try:

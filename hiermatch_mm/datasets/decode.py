@@ -15,6 +15,9 @@ SUFFIXES = frozenset(
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")  # none hands the file to another program
 
+# About large images and odd metadata. `catch_warnings` would not do: images are read on several threads.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin)$")
+
 
 class BadImageError(HierMatchError):
     """An image file that cannot be used."""
@@ -31,15 +34,13 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
     """Return the whole image, upright and stretched to uint8 `shape` = (channels, height, width)."""
     too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's notes on large images and odd metadata
-            with Image.open(path, formats=_formats()) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise BadImageError(path, f"{too_large} ({image.width} x {image.height})")
-                side = 2 * max(shape[1:])
-                image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
-                ImageOps.exif_transpose(image, in_place=True)
-                return fit(_as_shown(image), shape)
+        with Image.open(path, formats=_formats()) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise BadImageError(path, f"{too_large} ({image.width} x {image.height})")
+            side = 2 * max(shape[1:])
+            image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
+            ImageOps.exif_transpose(image, in_place=True)
+            return fit(_as_shown(image), shape)
     except BadImageError:
         raise
     except FileNotFoundError as error:

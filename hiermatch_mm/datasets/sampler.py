@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from torch.utils.data import Sampler
@@ -46,6 +47,7 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         dataset: The training images.
         batch_size: B, the number of finest-labelled rows per process.
         unlabelled_ratio: mu, unlabelled rows per finest-labelled row.
+        unlabelled_from: The share of the run that has no unlabelled rows, while guesses are still poor.
         per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
             levels share B fine rows, up to B coarse-only rows and mu * B rows from U(finest).
         balance: Lifts rare classes. A finest-labelled image is drawn (largest class / its class)
@@ -58,6 +60,7 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         dataset: ImageSet,
         batch_size: int,
         unlabelled_ratio: float = 1,
+        unlabelled_from: float = 0.0,
         per_level: bool = False,
         balance: float = 0.5,
         seed: int = 0,
@@ -66,6 +69,8 @@ class HierarchicalSampler(Sampler[BatchPlan]):
     ) -> None:
         require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
         require(0 <= balance <= 1, f"The sampler's balance must be from 0 to 1, not {balance}.")
+        require(0 <= unlabelled_from < 1, f"unlabelled_from is a share of the run, below 1, not {unlabelled_from}.")
+        self.unlabelled_from = unlabelled_from
         labels = dataset.labels
         require(labels.counts[0] > 0, "No training image has a label.")
         self.seed, self.rank, self.world_size = seed, rank, world_size
@@ -114,7 +119,11 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         indices = np.concatenate([stream.draw(number) for stream in self._streams])
         weights = self._scales * (self._known[indices] == self._is_labelled)
         seed = int(np.random.SeedSequence((self.seed, 0, number)).generate_state(1, np.uint64)[0])
-        return BatchPlan(indices, weights, self.groups, seed, self._num_coarse)
+        plan = BatchPlan(indices, weights, self.groups, seed, self._num_coarse)
+        if batch < self.unlabelled_from * self.batches.stop:
+            groups, count = tuple((labelled, 0) for labelled, _ in self.groups), plan.num_labelled
+            return replace(plan, indices=indices[:count], weights=weights[:count], groups=groups)
+        return plan
 
     def __iter__(self) -> Iterator[BatchPlan]:
         return map(self.plan, self.batches)

@@ -63,6 +63,10 @@ class Classifier(BaseModule):
             self.register_buffer("centre", torch.zeros(self.num_features))
         self.train()
         self.head = MODELS.build(head, default_args={"in_features": self.num_features, "hierarchy": hierarchy})
+        if frozen:  # few labels leave most directions of a random start untouched, as noise
+            for layer in self.head.modules():
+                if isinstance(layer, torch.nn.Linear):
+                    torch.nn.init.zeros_(layer.weight)
         for parameter in self.parameters():
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)

@@ -89,6 +89,16 @@ def test_alignment_moves_guesses_to_those_shares(network):
         assert np.allclose(found[level], scaled / scaled.sum(axis=1, keepdims=True), atol=1e-6)
 
 
+def test_label_smoothing_is_torchs(network):
+    algorithm = FixMatch(TREE, label_smoothing=0.2)
+    rows, terms = batch_for(algorithm).labelled, algorithm(network, batch_for(algorithm))
+    for level, log_probs in enumerate(network(rows.views[0])):
+        losses = torch.nn.functional.cross_entropy(
+            log_probs, rows.labels[:, level], ignore_index=-1, reduction="none", label_smoothing=0.2
+        )
+        assert terms["loss_sup"][level].item() == pytest.approx((losses @ rows.weights[:, level]).item())
+
+
 def test_the_running_mean():
     mean = RunningMean(1, momentum=0.5)
     steps = [([2.0, 4.0], [0.5, 0.5]), ([100.0], [0.0]), ([10.0], [1.0])]

@@ -267,4 +267,4 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
 )
 def test_mistakes_get_a_message(truth, capsys, arguments, message):
     hiermatch(*arguments, code=1)
-    assert message in capsys.readouterr().err and not Path("x.csv").exists()
+    assert message in capsys.readouterr().err and not Path("x.csv").exists() and not Path("m").exists()

@@ -48,6 +48,14 @@ def test_a_plan_depends_on_seed_step_and_rank_alone():
     assert not np.array_equal(used.plan(0).indices, HierarchicalSampler(data, 8, seed=4).plan(0).indices)
 
 
+def test_unlabelled_rows_can_join_late():
+    data = partly_labelled(tree(2, 3), [50, 30, 20])
+    late, always = HierarchicalSampler(data, 4, unlabelled_from=0.5), HierarchicalSampler(data, 4)
+    late.batches = range(1, 4)  # a resumed run of four steps
+    assert [plan.groups for plan in late] == [((8, 0),), ((8, 4),), ((8, 4),)]
+    assert np.array_equal(late.plan(1).indices, always.plan(1).indices[:8])
+
+
 def test_two_ranks_share_out_the_batch_of_one():
     data = partly_labelled(tree(2, 3), [50, 30, 20])
     ranks = [HierarchicalSampler(data, 4, rank=rank, world_size=2).plan(7) for rank in (0, 1)]

@@ -59,7 +59,9 @@ def test_your_own_data_from_a_wheel_outside_the_checkout(tmp_path):
     def run(*command):
         return subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    assert run(sys.executable, "-c", "from hiermatch_mm.config import CONFIGS; print(CONFIGS)").startswith(str(tmp_path))
+    assert run(sys.executable, "-c", "from hiermatch_mm.config import CONFIGS; print(CONFIGS)").startswith(
+        str(tmp_path)
+    )
     run("bash", "-ec", "".join(blocks("your-data.md", "sh")))
     run(sys.executable, "-c", "".join(blocks("your-data.md", "python")))
     found = {row["image"].removeprefix("new_"): row["species"] for row in table("predictions.csv")}

@@ -43,6 +43,12 @@ VARIANTS = {
         "param_scheduler": [dict(type="LinearLR", end=3), dict(type="MultiStepLR", begin=3, milestones=[2, 6])],
         "default_hooks.ema": None,
     },
+    "the parts of hiermatch+": {
+        "model.head.type": "MarginalHead",
+        "model.algorithm": dict(type="FreeMatch", restrict=True, align=True),
+        "optim_wrapper.optimizer.type": "FilterMuon",
+        "train_dataloader.sampler.unlabelled_from": 0.4,
+    },
     "accumulation and workers": {"optim_wrapper.accumulative_counts": 3, "train_dataloader.num_workers": 1},
 }
 

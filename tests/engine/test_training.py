@@ -32,7 +32,7 @@ def test_a_run_leaves_its_results_and_tests_its_best_checkpoint(run):
     logged = map(json.loads, next(Path("run").glob("*/vis_data/scalars.json")).read_text().splitlines())
     validations = {line["step"]: line["val/top1"] for line in logged if "val/top1" in line}
     assert list(validations) == [4, 8, 12]
-    assert metrics["checkpoint_iter"] == max(validations, key=validations.get)
+    assert metrics["checkpoint_iter"] == max(reversed(validations), key=validations.get)
     assert metrics["val"]["top1"] == max(validations.values())
     assert metrics["test"] == apis.test(toy_config(), f"run/iter_{metrics['checkpoint_iter']}.pth")
     assert metrics["train_seconds"] > 0

@@ -15,7 +15,9 @@ from tests.support.photos import hiermatch, write_animals
 from tests.support.runs import load
 
 LINEAGES = tree(2, 2).lineages()
-GUESSES = Guesses(np.arange(6), LINEAGES[[0, 1, 1, 3, 2, 0]], np.ones((6, 2)), np.array([*LINEAGES[[0, 0, 0, 1, 2]], [0, -1]]))
+GUESSES = Guesses(
+    np.arange(6), LINEAGES[[0, 1, 1, 3, 2, 0]], np.ones((6, 2)), np.array([*LINEAGES[[0, 0, 0, 1, 2]], [0, -1]])
+)
 
 
 def test_the_tree_counts_each_level_on_its_own_labels():
@@ -42,7 +44,9 @@ def test_history_drops_what_a_resume_went_back_on():
 
 def test_pseudo_labels_are_scored_against_the_hidden_truth(run):
     def last_record(folder):
-        return [entry for entry in read_history(Path(folder, "history.jsonl")) if "levels" in entry][-1]["levels"]["level1"]
+        return [entry for entry in read_history(Path(folder, "history.jsonl")) if "levels" in entry][-1]["levels"][
+            "level1"
+        ]
 
     options = {"train_cfg.max_iters": 75, "train_cfg.val_interval": 75}
     run("true", options)

@@ -14,6 +14,7 @@ model = dict(
     algorithm=dict(type="FixMatch", threshold=0.3),
 )
 train_cfg = dict(max_iters=12, val_interval=4)
+optim_wrapper = dict(optimizer=dict(_delete_=True, type="SGD", lr=0.1, momentum=0.9, nesterov=True, weight_decay=1e-3))
 train_dataloader = dict(batch_size=8)
 val_dataloader = dict(batch_size=7)
 test_dataloader = dict(batch_size=7)

@@ -52,15 +52,20 @@ def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:
     fit(folder / "photos", folder / "model", steps=1, options=options)
 
 
+def _predictor(folder: Path) -> Predictor:
+    keep_freed_memory()  # as the commands do
+    return Predictor(folder / "model")
+
+
 def backbone_alone(folder: Path, serve: Serve) -> None:
-    predictor = Predictor(folder / "model")
+    predictor = _predictor(folder)
     images = torch.zeros(PHOTOS, *predictor.model.image_shape, dtype=torch.uint8, device=predictor.device)
     batches = predictor.model.data_preprocessor.for_test(images).split(predictor.batch_size)
     serve(torch.inference_mode()(lambda: [predictor.model.classifier.embed(batch) for batch in batches]))
 
 
 def embedding(folder: Path, serve: Serve) -> None:
-    model, photos = Predictor(folder / "model").model, Photos(str(folder / "photos")).catalogue()
+    model, photos = _predictor(folder).model, Photos(str(folder / "photos")).catalogue()
 
     def step() -> None:
         os.environ["HIERMATCH_CACHE"] = tempfile.mkdtemp(dir=folder)
@@ -71,5 +76,5 @@ def embedding(folder: Path, serve: Serve) -> None:
 
 def prediction(folder: Path, serve: Serve) -> None:
     warnings.filterwarnings("ignore", "Answers are not calibrated")
-    predictor = Predictor(folder / "model")
+    predictor = _predictor(folder)
     serve(lambda: deque(predictor.predict(folder / "photos"), maxlen=0))

@@ -1,8 +1,10 @@
 """From the records of any reader to a tree, and one label and part for each image."""
 
+import gc
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -52,6 +54,19 @@ class Catalogue:
         )
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The garbage collector would walk millions of rows again and again, and none is in a cycle."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collection()
 def read_catalogue(
     labels: Sequence[str | Path | tuple[str | Path, str]],
     images: str | Path | None = None,

@@ -15,6 +15,7 @@ RANKS = (
     *("suborder", "infraorder", "superfamily", "family", "subfamily", "tribe", "subtribe", "genus", "subgenus"),
     *("species", "subspecies", "variety"),
 )
+_NUMBERED = tuple(f"level{number}" for number in range(MAX_LEVELS + 1))  # what unnamed levels are called
 LABEL_HEADINGS = ("label", "labels", "taxon", "classpath", "lineage")
 
 # Such columns can nest by chance, as when all photos are from one site.
@@ -36,6 +37,8 @@ def named_columns(table: Table, names: Sequence[str]) -> list[int]:
 
 def choose_levels(table: Table, others: Sequence[int], rows: Collection[Cells], speller: Speller) -> list[int]:
     """Choose among the columns `others`, given a sample of rows. Returns columns, coarse to fine."""
+    if len(numbered := [column for name in _NUMBERED if (column := table.find(name)) is not None]) > 1:
+        return numbered
     others = [at for at in others if any(row[at].strip() for row in rows) or fold_heading(table.header[at]) in RANKS]
     ranks = [column for rank in RANKS if (column := table.find(rank)) is not None]
     # "class", and any one rank, are everyday words too: the other columns may be levels beside them.

@@ -1,7 +1,7 @@
 """Label files and taxonomy files."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 from hiermatch_mm.datasets.photos.columns import LABEL_HEADINGS, choose_levels, named_columns
@@ -15,7 +15,7 @@ IMAGE_HEADINGS = (
     *("filename", "file", "imagename", "img", "photo", "picture", "images"),
 )
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
-_SAMPLE = 20_000
+_SAMPLE, _SHARED = 20_000, 100_000
 
 
 def read_label_file(
@@ -70,6 +70,8 @@ def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
                 problems.errors.append(f"{table.path}, row {number}: {cause}")
                 continue
             cells = [*cells, *[""] * width][:width]
+        if len(shared) > _SHARED:  # mostly image names, which never repeat
+            shared.clear()
         rows.append((number, tuple(map(shared.setdefault, cells, cells))))
         if len(rows) > MAX_IMAGES:
             require(False, f"{table.path} has more than the limit of {MAX_IMAGES:,} rows.")
@@ -103,9 +105,9 @@ def _choose(
         elif levels and len(others) > 1:
             columns = list(named_columns(table, levels))
         else:
-            labelled = (cells for _, cells in rows if any(cells[at] for at in others))
-            stride = max(sum(1 for _, cells in rows if any(cells[at] for at in others)) // _SAMPLE, 1)
-            columns = list(choose_levels(table, others, list(islice(labelled, 0, None, stride)), speller))
+            labels_in = itemgetter(*others, *others) if others else lambda cells: ()  # twice, to always get a tuple
+            labelled = [cells for _, cells in rows if any(labels_in(cells))]
+            columns = list(choose_levels(table, others, labelled[:: len(labelled) // _SAMPLE + 1], speller))
         names = [table.header[at] for at in columns if at is not None]
 
     if ignored := [table.header[at] for at in others if at not in columns and table.header[at]]:

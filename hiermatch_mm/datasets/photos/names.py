@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 UNKNOWN_NAMES = ("NA", "N/A", "#N/A", "NaN", "?", "sp.", "spp.", "unknown", "unlabelled", "unlabeled")
 MAX_NAME_LENGTH = 500
@@ -12,14 +13,16 @@ _INVISIBLE = dict.fromkeys([*map(ord, "\u200b\u200e\u200f\u2060\ufeff\u00ad"), *
 _GUARDED_FORMULA = re.compile(r"^'(?=[=+\-@])")  # as our own CSV files, and Excel, write it
 
 
+@lru_cache(2**16)
 def tidy(name: str) -> str:
     """Drop stray and invisible spaces, and compose accents."""
     return _GUARDED_FORMULA.sub("", " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split()))
 
 
+@lru_cache(2**16)
 def fold(name: str) -> str:
     """Return what all spellings of a name have in common."""
-    return tidy(name).casefold()
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 def fold_heading(heading: str) -> str:
@@ -46,7 +49,7 @@ class Speller:
         """Return the folded names down to the last known one, with "" for those unknown."""
         keys = []
         for level, name in enumerate(map(tidy, cells)):
-            key = name.casefold()
+            key = fold(name)
             if key and self.is_unknown(key):
                 self.unknown_counts[name] += uses
                 key = ""

@@ -60,8 +60,12 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
 
 
 def _read_delimited(path: Path, content: bytes) -> dict[str, Callable[[bool], Iterator[Row]]]:
+    require(content.strip(), f"{path} is empty.")
     text = (UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or "").rstrip("\x1a")
-    require("\0" not in text, f"{path} is not a text file in a known encoding. Save it as CSV in UTF-8, or as .xlsx.")
+    require(
+        "\0" not in text and "\ufffd" not in text,
+        f"{path} is not a text file in a known encoding. Save it as CSV in UTF-8, or as .xlsx.",
+    )
 
     def reader(delimiter: str) -> Callable[[bool], Iterator[Row]]:
         def rows(whole: bool) -> Iterator[Row]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from hiermatch_mm.datasets.photos.lineage import LabelError, Lineages
-from hiermatch_mm.datasets.photos.names import MAX_NAME_LENGTH, Speller, fold_heading
+from hiermatch_mm.datasets.photos.names import MAX_NAME_LENGTH, Speller, fold, fold_heading
 from hiermatch_mm.datasets.photos.records import MAX_CLASSES, MAX_LEVELS, Cells, Problems, Records
 from hiermatch_mm.errors import require
 from hiermatch_mm.structures import Hierarchy
@@ -28,7 +28,7 @@ def build_tree(
         uses[-1].update(dict.fromkeys(source.classes, 0))
         require(len(uses[-1]) <= 5 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
     names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
-    keep = None if given else _used_levels(sources, uses, names, problems)
+    keep = None if given else _used_levels(sources, uses, names, speller, problems)
     if names and keep:
         names = [names[level] for level in keep]
 
@@ -105,12 +105,17 @@ def _flaw(cells: Cells) -> LabelError | None:
 
 
 def _used_levels(
-    sources: Sequence[Records], uses: list[Counter[Cells]], names: Sequence[str] | None, problems: Problems
+    sources: Sequence[Records],
+    uses: list[Counter[Cells]],
+    names: Sequence[str] | None,
+    speller: Speller,
+    problems: Problems,
 ) -> list[int] | None:
     """Return the levels to keep if some column above the finest label is empty in every row."""
     if not names or not all(source.levels for source in sources):
         return None
-    filled = {level for counts in uses for cells in counts for level, cell in enumerate(cells) if cell.strip()}
+    cells = {pair for counts in uses for label in counts for pair in enumerate(label)}
+    filled = {level for level, cell in cells if fold(cell) and not speller.is_unknown(fold(cell))}
     empty = [level for level in range(max(filled, default=0)) if level not in filled]
     if not empty:
         return None

@@ -24,7 +24,7 @@ class SafeCheckpointHook(Hook):
         max_keep_ckpts: How many `iter_N.pth` to keep, or -1 for all. Old ones go only once the new
             one is whole.
         save_best: The validation metric that chooses `best.pth`. "auto" is top-1 at the finest
-            level that has validation labels.
+            level that has validation labels. Of equal scores, the later step wins.
     """
 
     priority = "VERY_LOW"  # after the schedulers have stepped
@@ -61,7 +61,7 @@ class SafeCheckpointHook(Hook):
             name = next((key for key in reversed(metrics) if key.endswith("top1")), "top1")
         require(name in metrics, f"save_best: there is no metric '{name}'. {did_you_mean(name, metrics)}")
         sign = -1 if name.endswith("tree_distance") else 1
-        if self._best is None or name not in self._best or sign * metrics[name] > sign * self._best[name]:
+        if self._best is None or name not in self._best or sign * metrics[name] >= sign * self._best[name]:
             self._best = metrics
 
             def write() -> None:

@@ -70,6 +70,7 @@ SAME = {
     "other name": text([["File Name", *ROWS[0][1:]], *ROWS[1:]]),
     "extra columns": text([["", *ROWS[0], "site", "date"], *([at, *row, "A", at] for at, row in enumerate(ROWS[1:]))]),
     "empty rank": text([[*row[:2], "subfamily" * (row is ROWS[0]), *row[2:]] for row in ROWS]),
+    "unknown rank": text([[*row[:2], "subfamily" if row is ROWS[0] else "NA", *row[2:]] for row in ROWS]),
     "unknown words": text(
         [
             [cell or word for cell in row]
@@ -257,7 +258,7 @@ def test_images_are_found_however_their_paths_are_written(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("labels.csv", "", "no header row with a column named image"),
+        ("labels.csv", "", "is empty"),
         ("labels.csv", "picture_no,family\n1,F\n", "no header row with a column named image"),
         ("labels.csv", HEAD, "no rows under its header"),
         ("labels.csv", HEAD + "a,,,\n", "no image has a label"),

@@ -6,6 +6,7 @@ import pytest
 from hiermatch_mm.apis import check, train
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.datasets import NABirds, Photos
+from hiermatch_mm.datasets.photos import read_catalogue
 from hiermatch_mm.errors import HierMatchError
 from tests.support.photos import labels_of, photo, read
 
@@ -28,6 +29,13 @@ def test_folders_give_labels_at_any_depth_and_clutter_is_ignored():
     assert labels_of(catalogue) == {f"root/{name}": label for name, label in expected.items()}
     assert "(1 .heic)" in catalogue.problems.notices[0]
     assert check("root").bad_images == []
+
+
+def test_a_table_can_refine_folders():
+    for name in ("A/B/x.png", "A/C/x.png", "y.png"):
+        photo(f"root/{name}")
+    Path("todo.csv").write_text("image,level1,level2,ask_about,candidates\nroot/y.png,,C,A,B (60%)\n")
+    assert labels_of(read_catalogue(["root", "todo.csv"]))["root/y.png"] == "A>C"
 
 
 def test_top_folders_can_be_the_splits():

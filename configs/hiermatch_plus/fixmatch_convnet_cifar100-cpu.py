@@ -1,0 +1,7 @@
+_base_ = "../hiermatch/fixmatch_convnet_cifar100-cpu.py"
+
+model = dict(
+    head=dict(type="MarginalHead"),
+    algorithm=dict(threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+)
+train_dataloader = dict(sampler=dict(unlabelled_from=0.5))
