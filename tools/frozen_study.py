@@ -87,8 +87,8 @@ class Study:
         return self._compare(Splits(train, within(data.val), data.test and within(data.test)))
 
     def fashion_mnist(self, seed: int) -> Figures:
-        """2,000 images with 40 fine and 400 coarse labels, scored on the subset's 2,000 test images."""
-        return self._compare(self._draw(self._fashion, (40, 400), seed, val_size=500))
+        """1,200 images with 40 fine and 400 coarse labels, scored on 1,000 test images."""
+        return self._compare(self._draw(self._fashion, (40, 400), seed, val_size=300))
 
     def suggest(self, seed: int, coarse: int = 0) -> Figures:
         """From 200 fine labels, add 400 that are suggested, or 400 at random."""
@@ -132,7 +132,9 @@ class Study:
     @cached_property
     def _fashion(self) -> Splits:
         data = FashionMNISTSubset(self.cfg.dataset.image_size).load()
-        return self._embedded(replace(data, train=data.train.take(np.arange(2500))))
+        return self._embedded(
+            Splits(data.train.take(np.arange(1500)), test=data.test and data.test.take(np.arange(1000)))
+        )
 
     def _embedded(self, data: Splits) -> Splits:
         facts = {"hierarchy": data.hierarchy, "image_shape": data.train.images.shape}
