@@ -5,6 +5,7 @@ import shlex
 import statistics
 import subprocess
 import sys
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,12 @@ from paper_tables import ROWS, Row
 
 CPU_STEPS = 1000
 RECIPES = {"hiermatch": "HierMatch", "plus": "HierMatch+"}
+
+
+def results_folder(args: argparse.Namespace) -> Path:
+    """Runs with other options are other runs, so that a quick trial is never taken for the real thing."""
+    options = " ".join(sorted(args.cfg_options))
+    return args.work_dir / (f"{args.scale}_{zlib.crc32(options.encode()):08x}" if options else args.scale)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Run:
         options = [f"split.budget={list(row.budget)}".replace(" ", ""), f"randomness.seed={fold}"]
         options += [f"train_cfg.max_iters={CPU_STEPS}"] * cpu + args.cfg_options
         name = f"{config.replace('/', '-')}_{'-'.join(map(str, row.budget))}_fold{fold}"
-        return cls(f"configs/{config}.py", tuple(options), args.work_dir / args.scale / name)
+        return cls(f"configs/{config}.py", tuple(options), results_folder(args) / name)
 
     @property
     def arguments(self) -> list[str]:
@@ -74,8 +81,9 @@ def write_table(number: int, plan: dict[tuple[Row, str], list[Run]], args: argpa
                 str(sum(bool(run.scores()) for run in runs) or ""),
             ]
     note = f" Ours is a small ConvNet trained for {CPU_STEPS:,} steps, not the paper's setting." * (args.scale == "cpu")
+    note += f" Options: {' '.join(args.cfg_options)}." * bool(args.cfg_options)
     cells = "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *lines))
-    path = args.work_dir / args.scale / f"table{number}.md"
+    path = results_folder(args) / f"table{number}.md"
     write_text(path, f"Table {number}.{note}\n\n{cells}")
     write_csv(path.with_suffix(".csv"), header, lines)
     print(path.read_text(encoding="utf-8"))

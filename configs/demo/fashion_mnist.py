@@ -13,8 +13,10 @@ data_preprocessor = dict(
 )
 model = dict(
     backbone=dict(channels=(16, 32, 64, 128)),
-    algorithm=dict(type="FixMatch", threshold=0.9),
+    head=dict(type="MarginalHead"),
+    algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
 )
+train_dataloader = dict(sampler=dict(unlabelled_from=0.5))
 
 # Only the last step is validated, so the validation labels choose nothing.
 train_cfg = dict(max_iters=1000, val_interval=1000)

@@ -9,11 +9,13 @@ model = dict(
     type="HierMatch",
     backbone=dict(type="TimmBackbone", name="resnet18.a1_in1k"),
     head=dict(type="MarginalHead"),
-    algorithm=dict(type="FixMatch", threshold=0.6, restrict=True, align=True),
+    algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
 )
 
 train_cfg = dict(type="StepLoop", max_iters=1000, val_interval=200)
-train_dataloader = dict(batch_size=32, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1))
+train_dataloader = dict(
+    batch_size=32, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1, unlabelled_from=0.5)
+)
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.05, fused=True),
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.2))),

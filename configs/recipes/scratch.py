@@ -11,5 +11,9 @@ data_preprocessor = dict(
     weak=[dict(type="RandomCrop", padding=0.125), dict(type="RandomFlip")],
     strong=[dict(type="RandAugment"), dict(type="Cutout")],
 )
-model = dict(head=dict(type="MarginalHead"), algorithm=dict(type="FixMatch", threshold=0.6, restrict=True, align=True))
+model = dict(
+    head=dict(type="MarginalHead"),
+    algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+)
+train_dataloader = dict(sampler=dict(unlabelled_from=0.5))
 default_hooks = dict(logger=dict(progress_bar=True), checkpoint=dict(interval=500, max_keep_ckpts=2))

@@ -21,6 +21,7 @@ from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, within_label
 
 MAX_SUGGESTIONS = 10_000
+_MAYBE_A_LEAF = 0.25  # a branch that ends early may lack labels, or may be "Blank"
 ClassPath = tuple[str, ...]
 
 
@@ -53,6 +54,7 @@ def suggest(
     require(0 < count <= MAX_SUGGESTIONS, f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}.")
     catalogue = read_for(predictor, labels, **reading)
     catalogue, images = open_images(predictor, catalogue.take(catalogue.rows("train")), skip_bad_images)
+    images = images.relabel(images.labels.as_given())
     require(len(images.labels.unlabelled(-1)), "Every training image has a finest label. Add others with --images.")
     features = embed(predictor.model, images)
     rows, hierarchy = rows_to_label(partial(log_probs_of, predictor), features, count), images.hierarchy
@@ -72,7 +74,8 @@ def rows_to_label(
 ) -> np.ndarray:
     """Return the rows that `suggest` picks from embedded images. `classify` works as `log_probs_of` does."""
     labels, decoder = features.labels, Decoder(features.hierarchy)
-    open_rows, unseen = labels.unlabelled(-1), torch.from_numpy(labels.per_class()[-1] == 0)
+    open_rows, unseen = labels.unlabelled(-1), torch.from_numpy(labels.per_class()[-1] == 0).float()
+    unseen[torch.from_numpy(labels.hierarchy.carried_levels() > 0)] *= _MAYBE_A_LEAF
     need = [
         need_for_label(within_label(decoder, log_probs, torch.from_numpy(labels.values[open_rows[part]])), unseen)
         for part, log_probs in classify(features.take(open_rows))

@@ -20,7 +20,7 @@ def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8) -> lis
     defaults = {"dataset": data.train, "batch_size": loader.per_process(1), "seed": cfg.randomness.seed or 0}
     sampler = DATA_SAMPLERS.build({"type": "HierarchicalSampler", **(loader.sampler or {})}, default_args=defaults)
     algorithm = MODELS.build(cfg.model.algorithm, default_args={"hierarchy": data.hierarchy})
-    settings = cfg.model.get("data_preprocessor") or cfg.get("data_preprocessor") or {}
+    settings = cfg.get("data_preprocessor") or {}
     preprocessor = MODELS.build({"type": "ViewPreprocessor", **settings})
 
     paths = []

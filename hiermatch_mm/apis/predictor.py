@@ -116,7 +116,7 @@ def _expand(paths: Iterable[str | Path]) -> Iterator[str]:
         if os.path.isdir(path):
             passed_over: Counter[str] = Counter()
             yield from walk_images(path, passed_over)
-            if passed_over:
-                warnings.warn(describe_passed_over(path, passed_over), Notice, stacklevel=1)
+            for notice in describe_passed_over(path, passed_over):
+                warnings.warn(notice, Notice, stacklevel=1)
         else:
             yield path

@@ -27,12 +27,17 @@ def recipe_config(
     require(is_file or recipe in RECIPES, f"There is no recipe '{recipe}'. {did_you_mean(str(recipe), RECIPES)}")
     cfg = load_config(recipe if is_file else CONFIGS / "recipes" / f"{recipe}.py")
     if cfg.dataset.type == "Photos":
-        kept = {key: cfg.dataset[key] for key in ("image_size", "unknown", "skip_bad_images") if key in cfg.dataset}
+        kept = dict(cfg.dataset)
+        cfg.split = {key: value for key, value in (cfg.get("split") or {}).items() if key not in ("budget", "file")}
     else:
         kept = {"image_size": cfg.dataset.get("image_size") or DATASETS.get(cfg.dataset.type).native_size}
         cfg.split = {"val_size": 0 if cfg.get("cross_validation") else 0.1}
     cfg.dataset = {"type": "Photos", **kept, **dataset}
     if backbone is not None:
+        require(
+            cfg.optim_wrapper.optimizer.type != "FilterMuon",
+            f"The recipe {recipe} is made for its own small network. With --backbone, use frozen or finetune.",
+        )
         kind = "MMPretrainBackbone" if backbone.startswith("mmpretrain/") else "TimmBackbone"
         cfg.model.backbone = {"type": kind, "name": backbone.removeprefix("mmpretrain/")}
     if weights is not None:

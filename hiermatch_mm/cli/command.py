@@ -90,9 +90,15 @@ def run_safely(action: Callable[[], int | None]) -> int:
     except OSError as error:
         message, code = f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}", 1
     except RuntimeError as error:
-        if "gloo" not in str(error):
+        if "gloo" in str(error):
+            message, code = f"error: Lost contact with another process of this job: {error}", 1
+        elif "out of memory" in str(error) or "can't allocate memory" in str(error):
+            message, code = (
+                "error: Out of memory. Lower train_dataloader.batch_size or the image size, or add --amp.",
+                1,
+            )
+        else:
             raise
-        message, code = f"error: Lost contact with another process of this job: {error}", 1
     except ImportError as error:
         if "libGL" not in str(error) and "libg" not in str(error):
             raise

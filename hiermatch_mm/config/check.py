@@ -112,7 +112,6 @@ _REQUIRED = ("model", "dataset", "train_dataloader", "train_cfg", "optim_wrapper
 _NESTED = {
     **dict.fromkeys(("backbone", "neck", "head", "algorithm"), _MODEL_PART),
     **dict.fromkeys(("weak", "strong", "test"), Slot(registry.TRANSFORMS)),
-    "data_preprocessor": _PREPROCESSOR,
     "sampler": Slot(registry.DATA_SAMPLERS, supplied=("dataset", "batch_size", "rank", "world_size")),
     "optimizer": Slot(registry.OPTIMIZERS, supplied=("params",)),
     "vis_backends": Slot(registry.VISBACKENDS, extra=("name", "save_dir")),
@@ -137,6 +136,7 @@ def check_config(cfg: Config) -> None:
         else:
             require(fits(value, SECTIONS[key]), f"{key} must be {in_words(SECTIONS[key])}, not {value!r}.")
     require(cfg.model.get("frozen") or not cfg.get("cross_validation"), "cross_validation needs model.frozen=True.")
+    require(not cfg.model.get("data_preprocessor"), "Set data_preprocessor at the top level, not under model.")
     hooks = cfg.get("default_hooks") or {}
     for name, hook in hooks.items():
         others = {*DEFAULT_HOOKS, *hooks} - {name}

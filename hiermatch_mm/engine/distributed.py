@@ -4,7 +4,6 @@ import os
 import subprocess
 from collections.abc import Callable
 from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -14,6 +13,7 @@ from torch import distributed as dist
 from hiermatch_mm.errors import HierMatchError, require
 
 T = TypeVar("T")
+_host_groups: list[Any] = []
 
 
 def start(launcher: str, backend: str | None = None, timeout: int = 1800) -> None:
@@ -47,18 +47,21 @@ def start(launcher: str, backend: str | None = None, timeout: int = 1800) -> Non
         torch.cuda.set_device(local_rank)
     backend = backend or ("nccl" if torch.cuda.is_available() else "gloo")
     dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
+    if backend != "gloo":
+        _host_groups.append(dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout)))
 
 
 def stop() -> None:
     if dist.is_initialized():
-        _host_group.cache_clear()
+        _host_groups.clear()
         dist.destroy_process_group()
 
 
-@cache
 def _host_group() -> Any:
     """A group for small messages between hosts, which never waits for a GPU."""
-    return dist.group.WORLD if dist.get_backend() == "gloo" else dist.new_group(backend="gloo")
+    if not _host_groups:
+        _host_groups.append(dist.group.WORLD if dist.get_backend() == "gloo" else dist.new_group(backend="gloo"))
+    return _host_groups[0]
 
 
 def largest(value: int) -> int:

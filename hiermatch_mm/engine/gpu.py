@@ -40,11 +40,15 @@ class ResidentImages(ArrayImages):
         return self._copy[torch.from_numpy(indices).to(self._copy.device, non_blocking=True)]
 
 
+def wants_amp(cfg: Config) -> bool:
+    """This stays out of `cfg.model`, or the saved model would use bfloat16 on a CPU too."""
+    wanted = GpuSettings(**(cfg.get("gpu") or {})).amp and torch.cuda.is_available()
+    return wanted and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def apply_gpu_settings(cfg: Config, data: Splits, device: str = "cuda") -> Splits:
     """Fold `cfg.gpu` into the config's other settings, and return the data to train on."""
     settings = GpuSettings(**(cfg.get("gpu") or {}))
-    if settings.amp and torch.cuda.is_bf16_supported(including_emulation=False):
-        cfg.model.amp = True
     if settings.compile:
         cfg.compile = cfg.get("compile") or {"dynamic": False}
     if settings.cudnn_benchmark:

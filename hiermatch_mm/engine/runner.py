@@ -14,7 +14,7 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import get_world_size, is_main_process
 from mmengine.logging import MMLogger
-from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
@@ -26,7 +26,7 @@ from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.embedding import embed
-from hiermatch_mm.engine.gpu import apply_gpu_settings
+from hiermatch_mm.engine.gpu import apply_gpu_settings, wants_amp
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.engine.resume import require_same_hierarchy
 from hiermatch_mm.engine.state import restore
@@ -143,13 +143,16 @@ class HierMatchRunner(Runner):
     def build_model(self, model: Any) -> HierMatch:
         facts = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
         built = MODELS.build(model, default_args=facts)
+        built.classifier.amp |= wants_amp(self.cfg)
         if self._compile:
             built.classifier.compile(**(self._compile if isinstance(self._compile, dict) else {}))
         return built
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: HierMatch) -> torch.nn.Module:
-        if not self.distributed or torch.cuda.is_available():
+        if torch.cuda.is_available():
             return super().wrap_model(model_wrapper_cfg, model)
+        if not self.distributed:  # mmengine would move it to Apple's MPS, where nothing has been tested
+            return revert_sync_batchnorm(model)
         require(not self.cfg.get("sync_bn"), "sync_bn needs GPUs: PyTorch has no SyncBatchNorm for the CPU.")
         require(model_wrapper_cfg is None, "model_wrapper_cfg needs GPUs.")
         unused = self.cfg.get("find_unused_parameters", False)
@@ -221,6 +224,7 @@ class HierMatchRunner(Runner):
         else:
             if resume:
                 self.logger.info(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
+                distributed.on_main(self.folder.set_aside_best)
             if load_from:
                 self.load_checkpoint(load_from)
         self._has_loaded = True

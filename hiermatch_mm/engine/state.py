@@ -20,7 +20,7 @@ def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint
     weights = model.state_dict()
     for name, value in model.classifier.state_dict().items():
         require(torch.isfinite(value).all(), f"{name} is not finite after step {step}, so the step was not saved.")
-    preprocessing = cfg["model"].get("data_preprocessor") or cfg.get("data_preprocessor") or {}
+    preprocessing = cfg.get("data_preprocessor") or {}
     checkpoint: Checkpoint = {
         "meta": {
             "format": FORMAT,

@@ -51,6 +51,21 @@ class WorkFolder:
             continues or not self.holds_run(),
             f"{self.path} already holds a run. Continue it with --resume, or choose another --work-dir.",
         )
+        steps = self.steps()
+        require(
+            steps or not self.metrics.exists(),
+            f"{self.path} holds a finished run, but no iter_N.pth to resume it from. Choose another --work-dir.",
+        )
+        if isinstance(resume, str) and Path(resume).name in [self.step(step).name for step in steps[:-1]]:
+            raise HierMatchError(
+                f"{self.path} has later checkpoints. To branch off from {resume}, give a new --work-dir."
+            )
+
+    def set_aside_best(self) -> None:
+        """Keep a `best.pth` that no checkpoint leads up to, when its run starts again."""
+        if self.best.exists():
+            names = (self.path / f"best_before_restart_{number}.pth" for number in count(1))
+            self.best.rename(next(path for path in names if not path.exists()))
 
     def lock(self) -> None:
         """Claim the folder until `unlock` or the end of the process, and clear away unfinished writes."""

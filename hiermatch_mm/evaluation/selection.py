@@ -22,8 +22,8 @@ def within_label(decoder: Decoder, log_probs: Tensor, labels: Tensor) -> Tensor:
 
 
 def need_for_label(probs: Tensor, unseen: Tensor) -> Tensor:
-    """Return each image's chance of being misjudged, plus its chance of being in a class marked `unseen`."""
-    return 1 - probs.amax(dim=1) + probs @ unseen.float()
+    """Return each image's chance of being misjudged, plus its chance of being in a class, weighted by `unseen`."""
+    return 1 - probs.amax(dim=1) + probs @ unseen
 
 
 def choose_varied(features: Tensor, need: Tensor, labelled: Tensor, count: int, seed: int = 0) -> np.ndarray:

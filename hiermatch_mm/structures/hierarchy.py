@@ -92,6 +92,14 @@ class Hierarchy:
             columns.insert(0, np.asarray(self.parents[below])[columns[0]])
         return np.stack(columns, axis=1)
 
+    def carried_levels(self) -> np.ndarray:
+        """For each finest class, the number of levels that its branch was carried down by."""
+        carried = np.zeros(self.sizes[0], dtype=np.int64)
+        for above, names, parents in zip(self.names, self.names[1:], map(np.array, self.parents[1:]), strict=False):
+            same = np.array([name == above[parent] for name, parent in zip(names, parents, strict=True)])
+            carried = np.where(same & (np.bincount(parents)[parents] == 1), carried[parents] + 1, 0)
+        return carried
+
     def finest(self, depth: int) -> "Hierarchy":
         """Keep the `depth` finest levels, with the same class indices.
 

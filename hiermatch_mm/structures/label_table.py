@@ -109,6 +109,11 @@ class LabelTable:
         keep = np.arange(self.hierarchy.depth) < depths[:, None]
         return LabelTable(self.hierarchy, np.where(keep, self.values, UNKNOWN))
 
+    def as_given(self) -> "LabelTable":
+        """End each label where its branch really ends, without the levels that it was carried down."""
+        finest = self.values[:, -1]
+        return self.truncate(self.depths - np.where(finest == UNKNOWN, 0, self.hierarchy.carried_levels()[finest]))
+
     def finest(self, depth: int) -> "LabelTable":
         """Keep the `depth` finest levels."""
         return LabelTable(self.hierarchy.finest(depth), self.values[:, -depth:])

@@ -6,16 +6,18 @@ import hiermatch_mm
 from tests.support.photos import LEVELS, TINY, hiermatch, table, write_animals, write_table
 
 
-def test_suggestions_are_filled_in_and_fitted(tmp_path):
+@pytest.mark.parametrize("taxonomy", ["taxonomy.csv", None])
+def test_suggestions_are_filled_in_and_fitted(tmp_path, taxonomy):
     truth = write_animals(tmp_path)
     rows = table("labels.csv")
     for row in rows:  # no lynx has its species
         row["species"] *= row["genus"] != "Lynx"
     write_table("labels.csv", [rows[0].keys(), *(row.values() for row in rows)])
     write_table("taxonomy.csv", [LEVELS, *set(truth.values())])
-    settings = TINY | {"steps": 60, "taxonomy": "taxonomy.csv", "overwrite": True}
+    settings = TINY | {"steps": 60, "taxonomy": taxonomy, "overwrite": True}
     settings["options"] = TINY["options"] | {"cross_validation": 0}
-    before = hiermatch_mm.fit("labels.csv", "model", **settings).meta["labels"]["training"]["labelled"][-1]
+    hiermatch_mm.fit("labels.csv", "model", **settings)
+    before = sum(bool(row["species"]) for row in rows)
 
     hiermatch("suggest", "model", "labels.csv", "-n", 6, "--out", "todo.csv")
     hiermatch("suggest", "model", "labels.csv", "--out", "todo.csv", code=1)

@@ -16,8 +16,12 @@ from PIL import Image
 import hiermatch_mm
 from hiermatch_mm import apis
 from hiermatch_mm.config import load_config
-from hiermatch_mm.engine import embedding
+from hiermatch_mm.datasets import ArrayImages, ImageSet, Splits
+from hiermatch_mm.engine import HierMatchRunner, embedding
+from hiermatch_mm.engine.history import read_history
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.structures import LabelTable
+from tests.support.parts import tree
 from tests.support.photos import LEVELS, TINY, hiermatch, photo, table, write_animals, write_table
 from tests.support.runs import FIXTURES, fault, load
 
@@ -260,6 +264,11 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
         (["fit", "labels.csv", "--out", "m", "--recipe", "fintune"], "Did you mean 'finetune'?"),
         (["fit", "labels.csv", "--out", "m", "--backbone", "resnet81"], "timm has no model 'resnet81'. Did you mean"),
         (["fit", "labels.csv", "--out", "m", "--backbone", "resnet18", "--weights", "w.pth"], "no weights file"),
+        (
+            ["fit", "labels.csv", "--out", "m", "--recipe", "scratch", "--backbone", "resnet18"],
+            "use frozen or finetune",
+        ),
+        (["evaluate", FIXTURES / "model_v1", "labels.csv", "--levels", "family,speceis"], "Did you mean 'species'?"),
         (["predict", "photos", "photos", "--out", "x.csv"], "holds no model"),
         (["predict", FIXTURES / "model_v1", FIXTURES, "--out", "x.csv"], "no images in"),
         (["predict", FIXTURES / "model_v1", "photos", "--out", "x.csv", "--accuracy", "90"], "such as 0.9"),
@@ -268,3 +277,15 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
 def test_mistakes_get_a_message(truth, capsys, arguments, message):
     hiermatch(*arguments, code=1)
     assert message in capsys.readouterr().err and not Path("x.csv").exists() and not Path("m").exists()
+
+
+def test_with_2000_classes_the_default_recipe_still_uses_unlabelled_images():
+    rng = np.random.default_rng(0)
+    classes = np.concatenate([np.arange(2000), rng.integers(2000, size=500)])
+    vectors = (rng.normal(size=(2000, 16))[classes] + rng.normal(size=(2500, 16))).astype(np.float32)
+    labels = LabelTable.from_finest(tree(2000), np.where(np.arange(2500) < 2000, classes, -1))
+    options = {"model.backbone": dict(_delete_=True, type="Identity"), "train_cfg.max_iters": 20, "work_dir": "run"}
+    features = ImageSet(embedding.Features(vectors, ArrayImages(vectors), np.arange(2500)), labels)
+    HierMatchRunner(load_config("configs/recipes/frozen.py", options), Splits(features)).train()
+    last = [entry for entry in read_history(Path("run/history.jsonl")) if entry["kind"] == "train"][-1]
+    assert last["level0/pass_rate"] > 0.2 and last["level0/loss_unsup"] > 0

@@ -1,16 +1,26 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 from hiermatch_mm.apis import train
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.registry import MODELS
 from tests.support.cifar import write_cifar
+from tests.support.parts import tree
 from tests.support.runs import load
 
 SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
-CIFAR = [name for name in SHIPPED if "cifar100" in name]
+CIFAR = [name for name in SHIPPED if "cifar100" in name and "frozen" not in name]
 PAPER = CONFIGS / "hiermatch" / "fixmatch_wrn28-8_cifar100.py"
+
+
+@pytest.mark.parametrize("name", [name for name in SHIPPED if "recipes" in name or "frozen" in name])
+def test_every_recipe_builds(name):
+    cfg = load_config(CONFIGS / name)
+    facts = dict(hierarchy=tree(2, 2), image_shape=(3, 28, 28), data_preprocessor=cfg.data_preprocessor)
+    assert len(MODELS.build(cfg.model, default_args=facts).eval()(torch.zeros(1, 3, 28, 28))) == 2
 
 
 @pytest.mark.parametrize("name", CIFAR)
@@ -53,6 +63,7 @@ def test_every_cifar_config_takes_a_step(name, tmp_path, capsys):
         ({"optim_wrapper.optimizer.type": "SDG"}, "Did you mean 'SGD'"),
         ({"dataset.type": "cifar100"}, "Did you mean 'CIFAR100'"),
         ({"train_cfg.max_iters": "many"}, "must be a whole number, not 'many'"),
+        ({"model.data_preprocessor.mean": [1]}, "at the top level"),
         ({"model.amp": "no"}, "must be True or False"),
         ({"optim_wrapper.optimizer.lr": "0,1"}, "must be a number"),
     ],

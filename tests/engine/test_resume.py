@@ -151,6 +151,20 @@ def test_the_default_folder_is_numbered_and_resume_takes_the_last():
     assert starts == ["work_dirs/toy", "work_dirs/toy_2", "work_dirs/toy_2"]
 
 
+def test_resume_never_replaces_what_it_cannot_continue(run):
+    run()
+    best = Path("run/best.pth").read_bytes()
+    with pytest.raises(HierMatchError, match="has later checkpoints"):
+        run(options={"resume": "run/iter_4.pth"})
+    for path in Path("run").glob("iter_*.pth"):
+        path.unlink()
+    with pytest.raises(HierMatchError, match="holds a finished run"):
+        run(options=RESUME)
+    Path("run/metrics.json").unlink()
+    run(options=RESUME | {"randomness.seed": 1})
+    assert Path("run/best_before_restart_1.pth").read_bytes() == best
+
+
 def test_two_runs_cannot_share_a_folder(run):
     other = WorkFolder("run")
     other.lock()

@@ -72,6 +72,7 @@ def test_labels_reach_as_deep_as_they_are_known(animals):
     labels = LabelTable.from_paths(animals, [*PATHS, (), ("Felidae",)])
     # Panthera has one known species, but that does not make every Panthera a lion.
     assert labels.depths.tolist() == [3, 2, 3, 3, 3, 3, 0, 1]
+    assert labels.as_given().depths.tolist() == [3, 2, 2, 3, 3, 1, 0, 1]
 
 
 def test_ancestors_are_filled_in_and_checked():

@@ -25,7 +25,7 @@ def test_runs_are_resumed_skipped_and_summarised(tmp_path):
     arguments = ["3", "--scale", "cpu", "--rows", "(300, 100, -)", "--plot", "plot.png"]
     options = ["--cfg-options", "train_cfg.max_iters=2", "split.val_size=100", "model.backbone.channels=(4,8)"]
     tool("reproduce.py", *arguments, "--folds", 1, *options)
-    (first,) = Path("work_dirs/reproduce/cpu").glob("*fold0/metrics.json")
+    (first,) = Path("work_dirs/reproduce").glob("cpu_*/*fold0/metrics.json")
     first.unlink()
     assert "Resumed from" in tool("reproduce.py", *arguments, "--folds", 1, *options)
 
@@ -36,5 +36,6 @@ def test_runs_are_resumed_skipped_and_summarised(tmp_path):
     output = tool("reproduce.py", *arguments, "--folds", 2, *options)
     assert "Training on" not in output and "not the paper's setting" in output
     assert "| (300, 100, -) | 28.38 ± 0.65 | 45.32 ± 1.39 | 12.00 ± 2.83 | 50.00 ± 0.00 | 2 |" in output
-    assert [row["Folds"] for row in table("work_dirs/reproduce/cpu/table3.csv")] == ["", "", "2"]
+    assert [row["Folds"] for row in table(first.parents[1] / "table3.csv")] == ["", "", "2"]
     assert Path("plot.png").exists()
+    assert "12.00" not in tool("reproduce.py", *arguments, "--no-run")

@@ -99,6 +99,10 @@ def read_catalogue(
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
         sources.append(_read(_existing(file), levels, known, speller, problems))
         forced.append(part)
+        if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
+            raise HierMatchError(
+                f"{file} has a column {extra[0]}, which {sources[0].path} lacks. Add it there, even if empty."
+            )
     hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems)
 
     found: dict[str, tuple[Cells, str, int, int]] = {}
@@ -115,8 +119,7 @@ def read_catalogue(
         locate = Locator([folder])
         for image in walk_images(os.path.abspath(folder), passed_over):
             found.setdefault(locate(image), ((), "", -1, 0))
-        if passed_over:
-            problems.notices.append(describe_passed_over(folder, passed_over))
+        problems.notices += describe_passed_over(folder, passed_over)
     require(len(found) <= MAX_IMAGES, f"There are more than the limit of {MAX_IMAGES:,} images.")
     if speller.unknown_counts:
         words = ", ".join(f"'{word}' ({count:,})" for word, count in speller.unknown_counts.most_common(10))

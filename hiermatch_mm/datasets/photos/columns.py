@@ -46,8 +46,9 @@ def choose_levels(table: Table, others: Sequence[int], rows: Collection[Cells], 
         return ranks
     if order := _nested_order(table, others, rows, speller):
         return order
-    if fallback := ranks or [at for at in others if fold_heading(table.header[at]) in LABEL_HEADINGS][:1]:
-        return fallback
+    labels = [at for at in others if fold_heading(table.header[at]) in LABEL_HEADINGS]
+    if bool(ranks) != bool(labels) and len(labels) < 2:
+        return ranks or labels
     if not others:
         raise HierMatchError(f"{table.path} has no column with labels in it.")
     raise HierMatchError(

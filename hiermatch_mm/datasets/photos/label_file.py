@@ -1,20 +1,22 @@
 """Label files and taxonomy files."""
 
+import re
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from hiermatch_mm.datasets.photos.columns import LABEL_HEADINGS, choose_levels, named_columns
+from hiermatch_mm.datasets.photos.columns import LABEL_HEADINGS, RANKS, choose_levels, named_columns
 from hiermatch_mm.datasets.photos.names import Speller, fold, fold_heading
 from hiermatch_mm.datasets.photos.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
 from hiermatch_mm.datasets.photos.table import Table, read_table
-from hiermatch_mm.errors import require
+from hiermatch_mm.errors import did_you_mean, require
 
 IMAGE_HEADINGS = (
     *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
     *("filename", "file", "imagename", "img", "photo", "picture", "images"),
 )
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
+_PATH_PART = re.compile(r">(?:</?[A-Za-z]\w*>|[^>])*")  # the ">" of a tag such as <b> separates nothing
 _SAMPLE, _SHARED = 20_000, 100_000
 
 
@@ -35,6 +37,8 @@ def read_label_file(
     others = [at for at in range(len(table.header)) if at not in not_labels]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
 
+    unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
+
     def records() -> Iterator[Record]:
         parts = {"": ""}
         for number, cells in rows:
@@ -49,12 +53,12 @@ def read_label_file(
             elif "".join(labels).strip():
                 problems.errors.append(f"{path}, row {number}: it has labels but no image.")
 
-    return Records(path, records(), names, any_level=names is None)
+    return Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
 
 
 def read_taxonomy(path: Path, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
     """Read a table with one row per class: a column per level, or one column of paths."""
-    table = read_table(path, lambda cells: True, "the names of the levels")
+    table = read_table(path, None, "the names of the levels")
     rows = _padded(table, problems)
     columns, names = _choose(table, rows, range(len(table.header)), levels, None, speller, problems)
     return Records(path, [(number, "", _labels(cells, columns, names), "") for number, cells in rows], names)
@@ -91,11 +95,19 @@ def _choose(
     problems: Problems,
 ) -> tuple[list[int | None], list[str] | None]:
     """Return each level's column and name, or one column and None if that holds paths or bare names."""
+    if fold_heading(table.header[0]) in ("", "unnamed:0") and all(cells[0].isdecimal() for _, cells in rows[:100]):
+        others = [at for at in others if at]  # row numbers, as pandas and R write them
+    if levels and tree_levels:
+        for name in levels:
+            is_known = table.find(name) is not None or fold_heading(name) in map(fold_heading, tree_levels)
+            require(is_known, f"{table.path} has no column '{name}'. {did_you_mean(name, table.header)}")
     wanted = levels or tree_levels or ()
     found = [table.find(name) for name in wanted]
     label = next((at for at in others if fold_heading(table.header[at]) in LABEL_HEADINGS), None)
     columns: list[int | None]
-    if any(at is not None for at in found):
+    if label is not None and not levels and _says_most(table, rows, label, found):
+        columns, names = [label], [table.header[label]]
+    elif any(at is not None for at in found):
         # A known tree can fill in the levels that a file leaves out.
         columns = found if tree_levels else list(named_columns(table, wanted))
         names = [name if at is None else table.header[at] for name, at in zip(wanted, columns, strict=True)]
@@ -123,6 +135,13 @@ def _choose(
     return columns, names
 
 
+def _says_most(table: Table, rows: list[tuple[int, Cells]], label: int, found: list[int | None]) -> bool:
+    """Whether the `label` column alone is to be read, given the columns of a known tree's levels."""
+    if found:
+        return label not in found and found[-1] is None
+    return sum(fold_heading(heading) in RANKS for heading in table.header) < 2 and _mostly_paths(rows, label)
+
+
 def _mostly_paths(rows: list[tuple[int, Cells]], column: int) -> bool:
     """Outside a `label` column, a ">" in the odd name such as ">5 mm" is only text."""
     names = {cells[column] for _, cells in rows} - {""}
@@ -131,4 +150,6 @@ def _mostly_paths(rows: list[tuple[int, Cells]], column: int) -> bool:
 
 def _labels(cells: Cells, columns: list[int | None], names: list[str] | None) -> Cells:
     labels = tuple(["" if at is None else cells[at] for at in columns])
-    return labels if names or "<" in labels[0] else tuple(labels[0].split(">"))
+    if names:
+        return labels
+    return tuple(part[1:] for part in _PATH_PART.findall(">" + labels[0]))

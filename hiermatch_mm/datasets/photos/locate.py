@@ -13,12 +13,16 @@ _OTHER_PHOTOS = (".heic", ".heif", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf
 
 
 def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the images under a folder in a fixed order, and count photos in formats that cannot be read."""
+    """Yield the images under a folder in a fixed order, and count the formats and folders that cannot be read."""
     real = os.path.realpath(root)
     if real in _inside:  # a link to a folder above
         return
-    with os.scandir(root) as entries:
-        found = sorted((entry.is_dir(), entry.name) for entry in entries)
+    try:
+        with os.scandir(root) as entries:
+            found = sorted((entry.is_dir(), entry.name) for entry in entries)
+    except OSError as error:
+        passed_over[f"The folder {root} was left out: {error.strerror}."] += 1
+        return
     for is_folder, name in found:
         suffix = os.path.splitext(name)[1].lower()
         if name.startswith(".") or name in _CLUTTER:
@@ -31,9 +35,11 @@ def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] =
             passed_over[suffix] += 1
 
 
-def describe_passed_over(root: Path | str, passed_over: Counter[str]) -> str:
-    counts = ", ".join(f"{count:,} {suffix}" for suffix, count in passed_over.items())
-    return f"{root}: photos in formats that cannot be read were left out ({counts}). Convert them to JPEG."
+def describe_passed_over(root: Path | str, passed_over: Counter[str]) -> list[str]:
+    notices = [notice for notice in passed_over if notice not in _OTHER_PHOTOS]
+    if counts := ", ".join(f"{passed_over[suffix]:,} {suffix}" for suffix in _OTHER_PHOTOS if suffix in passed_over):
+        notices.append(f"{root}: photos in formats that cannot be read were left out ({counts}). Convert them to JPEG.")
+    return notices
 
 
 def _loosely(name: str) -> str:

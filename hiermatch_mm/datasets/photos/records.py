@@ -32,6 +32,7 @@ class Records:
         unit: What the records' numbers count, for messages. Empty if images name themselves.
         classes: Class paths that exist even if no image has them.
         any_level: A label of one name may be a class of any level.
+        unused_ranks: Columns with the name of a rank that were not read.
     """
 
     path: Path
@@ -40,6 +41,7 @@ class Records:
     unit: str = "row"
     classes: list[Cells] = field(default_factory=list)
     any_level: bool = False
+    unused_ranks: list[str] = field(default_factory=list)
 
     def place(self, number: int, image: str) -> str:
         return f"{self.path}, {self.unit} {number}" if self.unit else image

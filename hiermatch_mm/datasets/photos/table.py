@@ -2,6 +2,7 @@
 
 import csv
 import io
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -34,8 +35,11 @@ class Table:
         return found[0] if found else None
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
-    """Find the header: among the first rows, the widest that `is_header` accepts. Titles are narrower."""
+def read_table(path: Path, is_header: Callable[[list[str]], bool] | None, wanted: str) -> Table:
+    """Find the header: the first of the widest rows that `is_header` accepts, or without that, of usual width.
+
+    Titles above it are narrower.
+    """
     require(path.suffix.lower() not in (".xls", ".ods", ".numbers"), f"{path}: save it as .xlsx or CSV first.")
     content = read_limited(path)
     is_workbook = content.startswith(b"PK\x03\x04")
@@ -43,11 +47,11 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
     found = []
     for name, rows in readings.items():
         first = list(islice(rows(False), _HEADER_WITHIN))
-        widths = [
-            (sum(map(bool, map(str.strip, cells))), -at) for at, (_, cells) in enumerate(first) if is_header(cells)
-        ]
-        if widths and max(widths)[0]:
-            found.append((*max(widths), name))
+        widths = {at: _width(cells) for at, (_, cells) in enumerate(first) if not is_header or is_header(cells)}
+        if filled := [width for width in widths.values() if width]:
+            needed = max(filled) if is_header else statistics.median_high(filled)
+            at = next(at for at, width in widths.items() if width >= needed)
+            found.append((widths[at], -at, name))
     require(found, f"{path} has no header row with {wanted}.")
     if is_workbook and len(found) > 1:
         sheets = ", ".join(f"'{name}'" for _, _, name in found)
@@ -57,6 +61,10 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
     header = next(below)[1]
     data = (row for row in below if row[1] != header and "".join(row[1]).strip())  # joined files repeat the header
     return Table(path, [tidy(heading) for heading in header], data)
+
+
+def _width(cells: list[str]) -> int:
+    return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _read_delimited(path: Path, content: bytes) -> dict[str, Callable[[bool], Iterator[Row]]]:

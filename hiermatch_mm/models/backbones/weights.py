@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 from torch import Tensor
 
 from hiermatch_mm.datasets.download import download
@@ -25,7 +26,10 @@ def fetch(url: str) -> Path:
     path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
     if not path.exists():
         try:
-            download(url, path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{path}.lock"):  # other ranks wait here, then find the file
+                if not path.exists():
+                    download(url, path)
         except HierMatchError as error:
             raise HierMatchError(f"Cannot download {url}: {error}. Fetch it yourself, and put it at {path}.") from error
     return path

@@ -191,6 +191,33 @@ def test_a_second_file_refines_the_first():
     assert labels_of(read_catalogue(["labels.csv", "todo.csv"])) == EXPECTED | {"c.jpg": "Félidae>Panthera>leo"}
 
 
+def test_a_second_file_cannot_bring_a_level_that_would_be_lost():
+    Path("coarse.csv").write_text("image,family,genus\nz.jpg,Canidae,Canis\n")
+    read(text())
+    with pytest.raises(HierMatchError, match="has a column species"):
+        read_catalogue(["coarse.csv", "labels.csv"])
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("image,label\na,P>F><5mm\nb,P><b>x</b>>y\n", [("P", "F", "<5mm"), ("P", "<b>x</b>", "y")]),
+        (",image,label\n0,a,print\n1,b,photo\n", [("print",), ("photo",)]),
+        ("image,label,quality\na,A>x,ok\nb,A>y,ok\nc,A,ok\n", [("A", "x"), ("A", "y"), ("A",)]),
+    ],
+)
+def test_awkward_label_columns(content, labels):
+    table = read(content).labels
+    assert [table.path(row) for row in range(len(table))] == labels
+
+
+def test_a_taxonomy_from_pandas_and_a_label_beside_one_rank():
+    Path("taxonomy.csv").write_text(",kind,sort\n0,F,leo\n1,F,onca\n2,C,lupus\n")
+    assert labels_of(read("image,label,kind\na,leo,F\n", taxonomy="taxonomy.csv")) == {"a": "F>leo"}
+    with pytest.raises(HierMatchError, match="--levels"):
+        read("image,family,label,date\na,F,leo,1\nb,F,onca,2\n")
+
+
 def test_splits():
     catalogue = read("image,kind,Split\na,x,Train\nb,x,valid\nc,x,TEST\nd,x,\nc,x,train\ne,x,tset\n")
     assert catalogue.parts.tolist() == [0, 1, 2, 0]

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,21 @@ def test_folders_give_labels_at_any_depth_and_clutter_is_ignored():
     assert check("root").bad_images == []
 
 
+def test_a_folder_that_cannot_be_listed_is_named(monkeypatch):
+    for name in ("A/x.png", "locked/y.png"):
+        photo(f"root/{name}")
+
+    def scandir(path, real=os.scandir):
+        if path.endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        catalogue = read(name="root")
+    assert len(catalogue.images) == 1 and "locked was left out: Permission denied" in catalogue.problems.notices[0]
+
+
 def test_a_table_can_refine_folders():
     for name in ("A/B/x.png", "A/C/x.png", "y.png"):
         photo(f"root/{name}")
@@ -39,10 +55,10 @@ def test_a_table_can_refine_folders():
 
 
 def test_top_folders_can_be_the_splits():
-    for name in ("train/A/B/x.png", "train/A/train/x.png", "test/A/B/y.png"):
+    for name in ("train/A/B/x.png", "train/A/train/x.png", "test/A/B/y.png", "unlabelled/cam1/z.png"):
         photo(f"root/{name}")
     data = Photos("root", levels=["kind", "sort"]).load()
-    assert (len(data.train), len(data.test), data.val) == (2, 1, None)
+    assert (len(data.train), len(data.test), data.val) == (3, 1, None)
     assert data.hierarchy.names == (("A",), ("B", "train"))
     photo("root/extra/z.png")
     with pytest.raises(HierMatchError, match="both split folders and the folder 'extra'"):
