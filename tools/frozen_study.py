@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 from mmengine.registry import init_default_scope
 from sklearn.linear_model import LogisticRegression
 
@@ -195,6 +196,7 @@ EXPERIMENTS = [name for name in vars(Study) if not name.startswith("_")]
 
 def run(args: argparse.Namespace) -> None:
     init_default_scope("hiermatch_mm")
+    MMLogger.get_instance("study", log_level="WARNING")
     keep_freed_memory()
     options = config_options(args.cfg_options) | {"model.amp": args.amp}
     study = Study(load_config(CONFIGS / "hiermatch_plus" / "frozen_dinov2_cifar100.py", options), args.on)

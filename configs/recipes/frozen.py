@@ -10,11 +10,14 @@ model = dict(
     frozen=True,
     backbone=dict(type="TimmBackbone", name="vit_small_patch14_dinov2.lvd142m"),
     head=dict(type="MarginalHead"),
-    algorithm=dict(type="FixMatch", threshold=0.6, restrict=True, align=True),
+    algorithm=dict(type="FreeMatch", lambda_f=0, restrict=True, align=True),
+    lift_rare=0.5,
 )
 
 train_cfg = dict(type="StepLoop", max_iters=400, val_interval=1_000_000)
-train_dataloader = dict(batch_size=128, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=2))
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.1, fused=True))
+train_dataloader = dict(
+    batch_size=128, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=2, unlabelled_from=0.3)
+)
+optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.5, fused=True))
 param_scheduler = dict(type="CosineLR")
 default_hooks = dict(logger=dict(interval=50, progress_bar=True), checkpoint=dict(interval=-1))

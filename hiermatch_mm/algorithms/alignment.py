@@ -10,18 +10,6 @@ from hiermatch_mm.algorithms.running import RunningMean
 from hiermatch_mm.structures import Hierarchy, LabelTable
 
 
-def class_shares(labels: LabelTable) -> list[np.ndarray]:
-    """Estimate each class's share of the images: its parent's, times its share among its siblings.
-
-    So many coarse labels correct what a few fine ones suggest. Each count starts from one half.
-    """
-    shares = [np.ones(1)]
-    for above, seen in zip(labels.hierarchy.parents, labels.per_class(), strict=True):
-        parents, counts = np.clip(above, 0, None), seen + 0.5
-        shares.append(shares[-1][parents] * counts / np.bincount(parents, counts)[parents])
-    return shares[1:]
-
-
 class Alignment(nn.Module):
     """Scales each class's probability by its expected share over its recent mean probability."""
 
@@ -34,7 +22,7 @@ class Alignment(nn.Module):
         self.register_buffer("expected", torch.cat([torch.full((size,), 1 / size) for size in self.sizes]))
 
     def prepare(self, labels: LabelTable) -> None:
-        self.expected.copy_(torch.from_numpy(np.concatenate(class_shares(labels))))
+        self.expected.copy_(torch.from_numpy(np.concatenate(labels.class_shares())))
 
     def forward(self, probs: Sequence[Tensor], weights: Tensor) -> list[Tensor]:
         """Return each level's log of the factor `[classes]`, given probabilities and weights `[n, levels]`."""

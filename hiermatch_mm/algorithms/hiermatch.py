@@ -18,7 +18,7 @@ class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
 
     `hierarchy` and `image_shape` come from the dataset, not from the config. `Classifier`
-    describes `backbone`, `neck`, `head`, `amp` and `frozen`.
+    describes `backbone`, `neck`, `head`, `amp`, `frozen` and `lift_rare`.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class HierMatch(BaseModel):
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         frozen: bool = False,
+        lift_rare: float = 0.0,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
     ) -> None:
@@ -38,7 +39,7 @@ class HierMatch(BaseModel):
         self.hierarchy = hierarchy
         self.image_shape = tuple(image_shape)
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
-        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, frozen)
+        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, frozen, lift_rare)
         if statistics := getattr(self.classifier.backbone, "normalisation", None):
             self.data_preprocessor.set_default_statistics(*statistics)
         self.algorithm = MODELS.build(algorithm, default_args={"hierarchy": hierarchy})
@@ -46,8 +47,8 @@ class HierMatch(BaseModel):
         self.data_preprocessor.unlabelled_views = self.algorithm.unlabelled_views
 
     def prepare(self, labels: LabelTable) -> None:
-        """Show the training labels to every part of the algorithm that has a `prepare` method."""
-        for part in self.algorithm.modules():
+        """Show the training labels to every part that has a `prepare` method."""
+        for part in (self.classifier, *self.algorithm.modules()):
             if hasattr(part, "prepare"):
                 part.prepare(labels)
 

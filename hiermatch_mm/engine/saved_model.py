@@ -30,6 +30,7 @@ def rebuild(checkpoint: Checkpoint, path: Path) -> HierMatch:
             image_shape=meta["image_shape"],
             amp=saved.get("amp", False),
             frozen=saved.get("frozen", False),
+            lift_rare=saved.get("lift_rare", 0.0),
             data_preprocessor=_harmless(preprocessing, path),
         )
     load_weights(model.classifier, checkpoint["state_dict"], path, prefix="classifier.")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hiermatch_mm.errors import HierMatchError, blame
 from hiermatch_mm.registry import MODELS
-from hiermatch_mm.structures import Hierarchy
+from hiermatch_mm.structures import Hierarchy, LabelTable
 
 _FROZEN_LENGTH = 10.0  # so that a head's weights of ordinary size give confident logits
 
@@ -26,9 +26,12 @@ class Classifier(BaseModule):
         amp: Run the backbone in bfloat16. The head always runs in float32.
         frozen: Train only the head, on features less their `centre` and scaled to unit length.
             Inputs may then also be what `embed` gave for the images.
+        lift_rare: In evaluation, divide each finest class's probability by its share of the images
+            to this power (logit adjustment). That trades overall for per-class accuracy.
     """
 
     centre: Tensor
+    log_shares: Tensor
 
     def __init__(
         self,
@@ -39,9 +42,11 @@ class Classifier(BaseModule):
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         frozen: bool = False,
+        lift_rare: float = 0.0,
     ) -> None:
         super().__init__()
-        self.amp, self.frozen = amp, frozen
+        self.amp, self.frozen, self.lift_rare = amp, frozen, lift_rare
+        self.register_buffer("log_shares", torch.zeros(hierarchy.sizes[-1]), persistent=lift_rare != 0)
         self.architecture = [
             sorted((key, repr(value)) for key, value in (part or {}).items() if key != "weights")
             for part in (backbone, neck)
@@ -71,6 +76,9 @@ class Classifier(BaseModule):
             if parameter.ndim == 4:
                 parameter.data = parameter.data.to(memory_format=torch.channels_last)
 
+    def prepare(self, labels: LabelTable) -> None:
+        self.log_shares.copy_(torch.from_numpy(labels.class_shares()[-1]).log())
+
     def train(self, mode: bool = True) -> "Classifier":
         super().train(mode)
         if self.frozen:
@@ -95,7 +103,10 @@ class Classifier(BaseModule):
         if self.frozen:
             features = torch.nn.functional.normalize(features - self.centre, dim=1) * _FROZEN_LENGTH
         with torch.autocast(features.device.type, enabled=False):
-            return self.head(features)
+            levels = self.head(features)
+        if self.lift_rare and not self.training:
+            levels = [*levels[:-1], (levels[-1] - self.lift_rare * self.log_shares).log_softmax(dim=1)]
+        return levels
 
     def _pooled(self, inputs: Tensor) -> Tensor:
         outputs = self.backbone(inputs)

@@ -93,6 +93,17 @@ class LabelTable:
             for at, size in enumerate(self.hierarchy.sizes)
         ]
 
+    def class_shares(self) -> list[np.ndarray]:
+        """Estimate each class's share of the images: its parent's, times its share among its siblings.
+
+        So many coarse labels correct what a few fine ones suggest. Each count starts from one half.
+        """
+        shares = [np.ones(1)]
+        for above, seen in zip(self.hierarchy.parents, self.per_class(), strict=True):
+            parents, counts = np.clip(above, 0, None), seen + 0.5
+            shares.append(shares[-1][parents] * counts / np.bincount(parents, counts)[parents])
+        return shares[1:]
+
     def labelled(self, level: int) -> np.ndarray:
         """The pool X(level): the images whose label is known at that level."""
         return np.flatnonzero(self.values[:, level] != UNKNOWN)

@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from hiermatch_mm.algorithms import FixMatch, FreeMatch, SoftMatch
-from hiermatch_mm.algorithms.alignment import class_shares
 from hiermatch_mm.algorithms.running import RunningMean
 from hiermatch_mm.datasets import HierarchicalSampler
 from hiermatch_mm.models import MarginalHead, PerLevelHead, SplitHead
@@ -73,7 +72,7 @@ def test_restricted_guesses_are_conditional_on_the_known_label(network):
 
 def test_class_shares_follow_the_labels_of_every_level():
     labels = LabelTable(tree(2, 2), [[0, 0], [0, 1], [1, 2], [1, 2], *[[0, -1]] * 95])
-    coarse, fine = class_shares(labels)
+    coarse, fine = labels.class_shares()
     assert coarse.tolist() == pytest.approx([0.975, 0.025])
     assert fine.tolist() == pytest.approx([0.975 / 2, 0.975 / 2, 0.025 * 2.5 / 3, 0.025 * 0.5 / 3])
 
@@ -83,7 +82,7 @@ def test_alignment_moves_guesses_to_those_shares(network):
     algorithm.labeller.alignment.prepare(DATA.labels)
     rows = batch_for(algorithm).unlabelled
     found = algorithm.labeller(network, rows)
-    for level, (probs, shares) in enumerate(zip(network(rows.views[0]), class_shares(DATA.labels), strict=True)):
+    for level, (probs, shares) in enumerate(zip(network(rows.views[0]), DATA.labels.class_shares(), strict=True)):
         scaled = probs.exp().detach().numpy()
         scaled = scaled * shares / np.average(scaled, axis=0, weights=rows.weights[:, level])
         assert np.allclose(found[level], scaled / scaled.sum(axis=1, keepdims=True), atol=1e-6)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from hiermatch_mm.models import Classifier, SplitHead, ViewPreprocessor, WideResNet
+from hiermatch_mm.structures import LabelTable
 from tests.support.parts import tree
 
 
@@ -44,6 +45,14 @@ def test_gradients_survive_an_earlier_no_grad_pass_under_autocast(amp):
     assert all(level.dtype == torch.float32 for level in levels)
     sum(level[:, 0].sum() for level in levels).backward()
     assert all(weight.grad is not None and weight.grad.any() for weight in network.parameters())
+
+
+def test_rare_classes_are_lifted_in_evaluation_only():
+    network = Classifier(dict(type="Identity"), dict(type="MarginalHead"), tree(2), (4,), lift_rare=0.5)
+    network.prepare(LabelTable.from_finest(tree(2), [0] * 4))  # shares of 0.9 and 0.1
+    inputs = torch.randn(3, 4)
+    plain, lifted = network(inputs)[0].exp(), network.eval()(inputs)[0].exp()
+    torch.testing.assert_close(lifted[:, 1] / lifted[:, 0], 3 * plain[:, 1] / plain[:, 0])
 
 
 def test_normalisation():
