@@ -34,12 +34,14 @@ def recipe_config(
         cfg.split = {"val_size": 0 if cfg.get("cross_validation") else 0.1}
     cfg.dataset = {"type": "Photos", **kept, **dataset}
     if backbone is not None:
-        require(
-            cfg.optim_wrapper.optimizer.type != "FilterMuon",
-            f"The recipe {recipe} is made for its own small network. With --backbone, use frozen or finetune.",
-        )
         kind = "MMPretrainBackbone" if backbone.startswith("mmpretrain/") else "TimmBackbone"
         cfg.model.backbone = {"type": kind, "name": backbone.removeprefix("mmpretrain/")}
+        if recipe == "scratch" and weights is None:
+            cfg.model.backbone.pretrained = False
+        optimizer = cfg.optim_wrapper.optimizer
+        if optimizer.type == "FilterMuon":  # it needs a normalisation after every convolution
+            kept = {key: value for key, value in optimizer.items() if not key.startswith("filter_")}
+            cfg.optim_wrapper.optimizer = kept | {"type": "SGD"}
     if weights is not None:
         require("name" in cfg.model.backbone, "--weights needs a --backbone that names the model they are for.")
         cfg.model.backbone.weights = str(Path(weights).expanduser().absolute())

@@ -64,7 +64,7 @@ class Confusions:
     pairs: list[tuple[str, str, int]]
 
 
-def confusions(hierarchy: Hierarchy, held_out: Guesses, groups: int = 12, pairs: int = 4) -> list[Confusions]:
+def confusions(hierarchy: Hierarchy, held_out: Guesses, groups: int = 10, pairs: int = 3) -> list[Confusions]:
     """Return the parents with the most mistakes, each with its commonest ones."""
     known = held_out.labels[:, -1] != UNKNOWN
     paths, parents = hierarchy.paths[-1], hierarchy.parents[-1]

@@ -33,8 +33,9 @@ def pass_rates(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
 
 
 def confidence_over_time(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
-    """One histogram per level, at the start, the middle and the end of the run."""
+    """One histogram per level, at four steps from the first guesses to the last."""
     records = [entry for entry in history if entry["kind"] == "pseudo_labels"]
+    records = [entry for entry in records if sum(entry["levels"][levels[-1]]["histogram"])]
     levels = [level for level in levels if any(sum(entry["levels"][level]["histogram"]) for entry in records)]
     if not levels:
         return None
@@ -50,7 +51,7 @@ def confidence_over_time(history: Sequence[Entry], levels: Sequence[str]) -> str
         axes.set_title(level, parse_math=False)
         axes.set(xlabel="confidence", xlim=(0, 1))
     grid[0].set_ylabel("share of unlabelled images")
-    grid[0].legend(frameon=False, reverse=True)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right center", frameon=False, reverse=True)
     return _encode(figure)
 
 

@@ -168,6 +168,12 @@ def test_fit_takes_a_folder_and_any_config_offline(truth, monkeypatch):
     assert not Path("data").exists()
 
 
+def test_scratch_with_another_backbone_downloads_nothing(truth, monkeypatch):
+    monkeypatch.setattr("socket.socket", None)
+    config = hiermatch_mm.fit("labels.csv", "model", recipe="scratch", backbone="test_resnet", steps=1).meta["config"]
+    assert (config["model"]["backbone"]["pretrained"], config["optim_wrapper"]["optimizer"]["type"]) == (False, "SGD")
+
+
 def test_a_model_is_replaced_only_on_request_and_only_by_a_finished_one(model, capsys):
     before = Path("model/model.pth").read_bytes()
     hiermatch("fit", "labels.csv", "--out", model, *SCRATCH, code=1)
@@ -264,10 +270,6 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
         (["fit", "labels.csv", "--out", "m", "--recipe", "fintune"], "Did you mean 'finetune'?"),
         (["fit", "labels.csv", "--out", "m", "--backbone", "resnet81"], "timm has no model 'resnet81'. Did you mean"),
         (["fit", "labels.csv", "--out", "m", "--backbone", "resnet18", "--weights", "w.pth"], "no weights file"),
-        (
-            ["fit", "labels.csv", "--out", "m", "--recipe", "scratch", "--backbone", "resnet18"],
-            "use frozen or finetune",
-        ),
         (["evaluate", FIXTURES / "model_v1", "labels.csv", "--levels", "family,speceis"], "Did you mean 'species'?"),
         (["predict", "photos", "photos", "--out", "x.csv"], "holds no model"),
         (["predict", FIXTURES / "model_v1", FIXTURES, "--out", "x.csv"], "no images in"),
