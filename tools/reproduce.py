@@ -114,7 +114,7 @@ def plot(plan: dict[tuple[Row, str], list[Run]], args: argparse.Namespace) -> No
     axes.set(xlabel="fine labels", ylabel="test top-1 (%)", title=f"CIFAR-100, {scale}")
     axes.spines[["top", "right"]].set_visible(False)
     if axes.lines:
-        axes.legend(frameon=False, fontsize=8.5)
+        figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
     figure.savefig(args.plot, dpi=130)
 
 
