@@ -57,19 +57,19 @@ def measure(suite: str, args: argparse.Namespace) -> dict[str, Timing]:
                 },
                 steps=1,
             )
-    return turns(
-        {
-            "step": partial(ours.whole_step, paper),
-            "baseline": partial(baseline.plain, paper, False),
-            "baseline_channels_last": partial(baseline.plain, paper, True),
-            "network_only": partial(ours.network_only, paper),
-        }
-        | (
-            {"semilearn": partial(peer.flat_fixmatch, paper, args.semilearn)}
-            if args.semilearn and suite == "fixmatch"
-            else {}
-        )
-    )
+    # In heats, because all of them at once would not fit in 24 GB. Our step runs in each.
+    heats = [
+        {"baseline": partial(baseline.plain, paper, False), "network_only": partial(ours.network_only, paper)},
+        {"baseline_channels_last": partial(baseline.plain, paper, True)},
+    ]
+    if args.semilearn and suite == "fixmatch":
+        heats.append({"semilearn": partial(peer.flat_fixmatch, paper, args.semilearn)})
+    timings = {"step": Timing()}
+    for heat in heats:
+        found = turns({"step": partial(ours.whole_step, paper), **heat})
+        step = found.pop("step")
+        timings |= found | {"step": Timing(timings["step"].milliseconds + step.milliseconds, step.peak_megabytes)}
+    return timings
 
 
 def run(args: argparse.Namespace) -> None:

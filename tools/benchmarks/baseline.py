@@ -1,6 +1,5 @@
 """Algorithm 1 in plain PyTorch. It borrows only our data, backbone and head."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -59,7 +58,6 @@ def mixmatch(network: Network, labelled: list[Tensor], unlabelled: list[Tensor])
 
 
 def plain(cfg: dict[str, Any], channels_last: bool, serve: Serve) -> None:
-    multiprocessing.set_start_method("fork", force=True)
     gpu = torch.cuda.is_available()
     device, layout = "cuda" if gpu else "cpu", torch.channels_last if channels_last else torch.contiguous_format
     torch.backends.cudnn.benchmark = True

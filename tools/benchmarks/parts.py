@@ -17,7 +17,6 @@ from benchmarks.turns import Serve
 from hiermatch_mm import Predictor, fit
 from hiermatch_mm.datasets import ImageSet, Photos
 from hiermatch_mm.datasets.file_images import FileImages
-from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.registry import MODELS
@@ -31,7 +30,6 @@ def _images(cfg: dict[str, Any], count: int) -> torch.Tensor:
 
 
 def batched_views(cfg: dict[str, Any], serve: Serve) -> None:
-    keep_freed_memory()
     images, preprocessor, rng = _images(cfg, PAIRS), MODELS.build(cfg["data_preprocessor"]), np.random.default_rng(0)
     serve(lambda: [preprocessor.augment(images, view, rng) for view in ("weak", "strong")])
 
@@ -52,20 +50,15 @@ def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:
     fit(folder / "photos", folder / "model", steps=1, options=options)
 
 
-def _predictor(folder: Path) -> Predictor:
-    keep_freed_memory()  # as the commands do
-    return Predictor(folder / "model")
-
-
 def backbone_alone(folder: Path, serve: Serve) -> None:
-    predictor = _predictor(folder)
+    predictor = Predictor(folder / "model")
     images = torch.zeros(PHOTOS, *predictor.model.image_shape, dtype=torch.uint8, device=predictor.device)
     batches = predictor.model.data_preprocessor.for_test(images).split(predictor.batch_size)
     serve(torch.inference_mode()(lambda: [predictor.model.classifier.embed(batch) for batch in batches]))
 
 
 def embedding(folder: Path, serve: Serve) -> None:
-    model, photos = _predictor(folder).model, Photos(str(folder / "photos")).catalogue()
+    model, photos = Predictor(folder / "model").model, Photos(str(folder / "photos")).catalogue()
 
     def step() -> None:
         os.environ["HIERMATCH_CACHE"] = tempfile.mkdtemp(dir=folder)
@@ -76,5 +69,5 @@ def embedding(folder: Path, serve: Serve) -> None:
 
 def prediction(folder: Path, serve: Serve) -> None:
     warnings.filterwarnings("ignore", "Answers are not calibrated")
-    predictor = _predictor(folder)
+    predictor = Predictor(folder / "model")
     serve(lambda: deque(predictor.predict(folder / "photos"), maxlen=0))

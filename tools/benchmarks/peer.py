@@ -29,7 +29,6 @@ _UNUSED = (
 
 def flat_fixmatch(cfg: dict[str, Any], folder: str, serve: Serve) -> None:
     """`folder` is where `pip install --no-deps --target` put semilearn."""
-    multiprocessing.set_start_method("fork", force=True)
     sys.path.insert(0, folder)
     sys.modules.update(dict.fromkeys(_UNUSED, MagicMock()))
     import semilearn

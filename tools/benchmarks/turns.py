@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from hiermatch_mm.engine.allocator import keep_freed_memory
+
 Serve = Callable[[Callable[[], object]], None]
 """Takes a function that does one step, and calls it whenever it is this contender's turn."""
 
@@ -27,7 +29,9 @@ class Timing:
 
 
 def _contend(contender: Callable[[Serve], None], pipe: Connection, steps: int, threads: int | None) -> None:
+    multiprocessing.set_start_method("fork", force=True)  # for DataLoader workers, as in a plain script
     os.dup2(2, 1)  # stdout is for the results
+    keep_freed_memory()  # for all alike: on some machines page faults would outweigh everything else
     if threads:
         torch.set_num_threads(threads)
     gpu = torch.cuda.is_available()
