@@ -9,7 +9,7 @@ from hiermatch_mm.datasets.photos.columns import LABEL_HEADINGS, RANKS, choose_l
 from hiermatch_mm.datasets.photos.names import Speller, fold, fold_heading
 from hiermatch_mm.datasets.photos.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
 from hiermatch_mm.datasets.photos.table import Table, read_table
-from hiermatch_mm.errors import did_you_mean, require
+from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 
 IMAGE_HEADINGS = (
     *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
@@ -36,7 +36,7 @@ def read_label_file(
     not_labels = (*image_columns, split, *map(table.find, _SUGGESTION_HEADINGS))
     others = [at for at in range(len(table.header)) if at not in not_labels]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
-
+    _require_whole_species(table, rows, columns, speller)
     unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
 
     def records() -> Iterator[Record]:
@@ -146,6 +146,26 @@ def _mostly_paths(rows: list[tuple[int, Cells]], column: int) -> bool:
     """Outside a `label` column, a ">" in the odd name such as ">5 mm" is only text."""
     names = {cells[column] for _, cells in rows} - {""}
     return 2 * sum(">" in name.strip()[1:-1] for name in names) > len(names)
+
+
+def _require_whole_species(
+    table: Table, rows: list[tuple[int, Cells]], columns: list[int | None], speller: Speller
+) -> None:
+    """A species column often holds only the epithet, which unrelated species share."""
+    ranks = {fold_heading(heading): at for at, heading in enumerate(table.header)}
+    genus, species = ranks.get("genus"), ranks.get("species")
+    if genus is None or species is None or genus in columns or species not in columns:
+        return
+    first: dict[Cells, tuple[int, str]] = {}
+    for number, cells in rows:
+        if all((key := fold(cells[at])) and not speller.is_unknown(key) for at in (genus, species)):
+            label = tuple(fold(cells[at]) for at in columns if at is not None)
+            earlier, other = first.setdefault(label, (number, cells[genus]))
+            if fold(other) != fold(cells[genus]):
+                raise HierMatchError(
+                    f"{table.path}, row {number}: '{cells[species]}' is a species of {cells[genus]} here and of "
+                    f"{other} in row {earlier}. Without {table.header[genus]} as a level they would be one class."
+                )
 
 
 def _labels(cells: Cells, columns: list[int | None], names: list[str] | None) -> Cells:

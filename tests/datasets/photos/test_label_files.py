@@ -131,6 +131,15 @@ def test_a_name_under_two_parents_is_two_classes_and_a_notice():
     assert "'africanus' is 2 classes, under: Bovidae > Madoqua; Suidae > Phacochoerus" in result.notices[0]
 
 
+def test_leaving_out_the_genus_never_merges_two_species():
+    content = (
+        HEAD + "a.jpg,Bovidae,Bos,major\nb.jpg,Bovidae,BOS,major\nc.jpg,Bovidae,NA,major\nd.jpg,Paridae,Parus,major\n"
+    )
+    assert read(content, levels=["family", "species"]).labels.hierarchy.sizes == (2, 2)
+    with pytest.raises(HierMatchError, match="row 5: 'major' is a species of Parus here and of Bos in row 2"):
+        read(content, levels=["species"])
+
+
 def test_gaps_are_filled_where_the_tree_allows_one_answer():
     found = labels_of(read(HEAD + "a,,,onca\nb,F,,leo\nc,,P,onca\nd,F,P,leo\ne,,P,\n"))
     assert list(found.values()) == ["F>P>onca", "F>P>leo", "F>P>onca", "F>P>leo", "F>P"]
