@@ -21,4 +21,5 @@ optim_wrapper = dict(
 )
 auto_scale_lr = dict(base_batch_size=16)
 default_hooks = dict(checkpoint=dict(interval=2000, max_keep_ckpts=3))
+cpu = dict(amp=True)
 gpu = dict(amp=True, cudnn_benchmark=True)

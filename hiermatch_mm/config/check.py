@@ -13,6 +13,7 @@ from hiermatch_mm.config.signatures import fits, in_words, parameters
 from hiermatch_mm.datasets import SplitSettings
 from hiermatch_mm.engine.gpu import GpuSettings
 from hiermatch_mm.engine.loader import LoaderSettings
+from hiermatch_mm.engine.precision import CpuSettings
 from hiermatch_mm.engine.runner import DEFAULT_HOOKS
 from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
 
@@ -91,6 +92,7 @@ SECTIONS: dict[str, Any] = {
     "default_hooks": dict,
     "custom_hooks": _HOOK,
     "visualizer": Slot(registry.VISUALIZERS),
+    "cpu": Slot(CpuSettings),
     "gpu": Slot(GpuSettings),
     "env_cfg": Slot(_Environment),
     "randomness": Slot(_Randomness),

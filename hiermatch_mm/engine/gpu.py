@@ -17,7 +17,7 @@ class GpuSettings:
     """A config's `gpu`.
 
     Attributes:
-        amp: As `model.amp`, on cards that have bfloat16.
+        amp: Train the backbone in bfloat16, on cards that have bfloat16.
         compile: As `compile`.
         resident: Keep training images that are in memory, up to 2 GB, on the card.
         cudnn_benchmark: Let cuDNN time its algorithms. Runs are then not bit-for-bit repeatable.
@@ -38,12 +38,6 @@ class ResidentImages(ArrayImages):
 
     def load(self, indices: np.ndarray) -> Tensor:
         return self._copy[torch.from_numpy(indices).to(self._copy.device, non_blocking=True)]
-
-
-def wants_amp(cfg: Config) -> bool:
-    """This stays out of `cfg.model`, or the saved model would use bfloat16 on a CPU too."""
-    wanted = GpuSettings(**(cfg.get("gpu") or {})).amp and torch.cuda.is_available()
-    return wanted and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def apply_gpu_settings(cfg: Config, data: Splits, device: str = "cuda") -> Splits:

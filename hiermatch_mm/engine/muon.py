@@ -5,25 +5,36 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from hiermatch_mm.engine.precision import has_bfloat16
 from hiermatch_mm.registry import OPTIMIZERS
 
 _BLOCK = 128
 
 
 def orthogonalise(matrices: Tensor, rounds: int = 3) -> Tensor:
-    """Push the singular values of `[..., rows, columns]` towards 1, by Muon's quintic Newton-Schulz iteration."""
-    if matrices.shape[-2] > matrices.shape[-1]:
+    """Push the singular values of `[n, rows, columns]` towards 1, by Muon's quintic Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT, rounds).mT
-    matrices = matrices / (matrices.norm(dim=(-2, -1), keepdim=True) + 1e-7)
     # The iteration is X <- p(X X^T) X. Running it on the small square X X^T needs only two products with X.
     gram = matrices @ matrices.mT
-    total = identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    for left in reversed(range(rounds)):
-        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
-        total = factor if total is identity else factor @ total
-        gram = factor @ gram @ factor if left else gram
+    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1).add_(1e-14).view(-1, 1, 1)
+    gram /= squared_norms
+    for done in range(rounds):
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        total: Tensor = factor @ total if done else factor * squared_norms.rsqrt()
+        if done + 1 < rounds:
+            gram = factor @ gram @ factor
     return total @ matrices
+
+
+def _in_blocks(rows: Tensor) -> Tensor:
+    """Orthogonalise each block of a matrix's rows. Rows of zeros fill the last, and change nothing."""
+    size = min(len(rows), _BLOCK)
+    filled = F.pad(rows, (0, 0, 0, -len(rows) % size)) if len(rows) % size else rows
+    return orthogonalise(filled.unflatten(0, (-1, size))).flatten(0, 1)[: len(rows)]
 
 
 @OPTIMIZERS.register_module()
@@ -31,7 +42,8 @@ class FilterMuon(torch.optim.SGD):
     """Muon (Jordan et al., 2024) for convolution filters, and SGD for all other weights.
 
     Filters are held at unit mean length in place of weight decay, so each convolution must be
-    followed by a normalisation. They are orthogonalised 128 at a time, which keeps the cost small.
+    followed by a normalisation. To keep the cost small they are orthogonalised 128 at a time, in
+    bfloat16 where the hardware has it.
 
     Args:
         filter_lr: The filters' rate, as a multiple of `lr`.
@@ -56,11 +68,13 @@ class FilterMuon(torch.optim.SGD):
             state = self.state[weight]
             if "filter_velocity" not in state:
                 state["filter_velocity"] = torch.zeros_like(weight)
-            velocity = state["filter_velocity"].mul_(self.filter_momentum).add_(gradient)
+            velocity = state["filter_velocity"]
+            torch.add(gradient, velocity, alpha=self.filter_momentum, out=velocity)
             direction = gradient.add(velocity, alpha=self.filter_momentum).permute(0, 2, 3, 1)  # as it lies in memory
-            update = torch.cat([orthogonalise(block) for block in direction.flatten(1).split(_BLOCK)])
+            dtype = torch.bfloat16 if has_bfloat16(weight.device.type) else weight.dtype
+            update = _in_blocks(direction.flatten(1).to(dtype))
             weight.mul_(len(weight) ** 0.5 / weight.norm().clamp(min=1e-12))
-            weight.sub_(update.view(direction.shape).permute(0, 3, 1, 2), alpha=rate * self.filter_lr)
+            weight.sub_(update.reshape(direction.shape).permute(0, 3, 1, 2), alpha=rate * self.filter_lr)
             weight.grad = None  # so that SGD passes over it
         super().step()
         for weight, gradient, _ in filters:

@@ -26,8 +26,9 @@ from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.embedding import embed
-from hiermatch_mm.engine.gpu import apply_gpu_settings, wants_amp
+from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
+from hiermatch_mm.engine.precision import wants_amp
 from hiermatch_mm.engine.resume import require_same_hierarchy
 from hiermatch_mm.engine.state import restore
 from hiermatch_mm.engine.work_folder import WorkFolder
@@ -143,7 +144,7 @@ class HierMatchRunner(Runner):
     def build_model(self, model: Any) -> HierMatch:
         facts = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
         built = MODELS.build(model, default_args=facts)
-        built.classifier.amp |= wants_amp(self.cfg)
+        built.classifier.amp_in_training = wants_amp(self.cfg)
         if self._compile:
             built.classifier.compile(**(self._compile if isinstance(self._compile, dict) else {}))
         return built

@@ -28,6 +28,9 @@ class Classifier(BaseModule):
             Inputs may then also be what `embed` gave for the images.
         lift_rare: In evaluation, divide each finest class's probability by its share of the images
             to this power (logit adjustment). That trades overall for per-class accuracy.
+
+    Attributes:
+        amp_in_training: As `amp`, but for training alone, so that scores are those of the saved model.
     """
 
     centre: Tensor
@@ -46,6 +49,7 @@ class Classifier(BaseModule):
     ) -> None:
         super().__init__()
         self.amp, self.frozen, self.lift_rare = amp, frozen, lift_rare
+        self.amp_in_training = False
         self.register_buffer("log_shares", torch.zeros(hierarchy.sizes[-1]), persistent=lift_rare != 0)
         self.architecture = [
             sorted((key, repr(value)) for key, value in (part or {}).items() if key != "weights")
@@ -90,8 +94,9 @@ class Classifier(BaseModule):
     def embed(self, inputs: Tensor) -> Tensor:
         """Return the backbone's pooled output, as float32 `[n, features]`."""
         device = inputs.device.type
-        enabled = self.amp or torch.is_autocast_enabled(device)
-        dtype = torch.bfloat16 if self.amp else torch.get_autocast_dtype(device)
+        amp = self.amp or (self.amp_in_training and self.backbone.training)
+        enabled = amp or torch.is_autocast_enabled(device)
+        dtype = torch.bfloat16 if amp else torch.get_autocast_dtype(device)
         # With the cache on, weights cast in a no-grad pass would be reused, and get no gradient.
         with torch.autocast(device, dtype, enabled, cache_enabled=False):
             return self._pooled(inputs).float()

@@ -4,5 +4,6 @@ model = dict(
     head=dict(type="SplitHead"),
 )
 
-# These apply only where there is a GPU.
+# Each applies only on its device, and `amp` only if that has bfloat16.
+cpu = dict(amp=True)
 gpu = dict(amp=True, compile=True, resident=True, cudnn_benchmark=True)

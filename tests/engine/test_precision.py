@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from hiermatch_mm import Predictor
+from hiermatch_mm.engine import HierMatchRunner, precision
+from tests.support.runs import toy_config
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="`cpu` applies only without a GPU")
+
+
+@pytest.mark.parametrize(
+    ("settings", "native", "expected"),
+    [
+        ({"cpu.amp": True}, True, {(True, torch.bfloat16), (False, torch.float32)}),
+        ({"cpu.amp": True}, False, {(True, torch.float32), (False, torch.float32)}),
+        ({"gpu.amp": True}, True, {(True, torch.float32), (False, torch.float32)}),
+        ({"model.amp": True}, False, {(True, torch.bfloat16), (False, torch.bfloat16)}),
+    ],
+)
+def test_validation_has_the_precision_of_the_saved_model(monkeypatch, settings, native, expected):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device_type: native)
+    runner, seen = HierMatchRunner(toy_config({"work_dir": "run", "train_cfg.max_iters": 1, **settings})), set()
+
+    def watch(model):
+        model.classifier.backbone[0].register_forward_hook(lambda layer, _, out: seen.add((layer.training, out.dtype)))
+
+    watch(runner.module)
+    runner.train()
+    saved = Predictor("run")
+    watch(saved.model)
+    saved.log_probs(torch.zeros(1, *saved.model.image_shape, dtype=torch.uint8))
+    assert seen == expected
