@@ -5,11 +5,12 @@ import json
 import os
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.config import Config
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -19,49 +20,46 @@ from benchmarks.turns import Timing, take_turns
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.engine.precision import wants_amp
 
-SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos")
+SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos", "photos_amp")
 GPU = torch.cuda.is_available()
 
 
-def measure(suite: str, args: argparse.Namespace) -> dict[str, Timing]:
-    """The first contender of a suite is ours."""
+def config(name: str, args: argparse.Namespace) -> dict[str, Any]:
+    width = {"model.backbone.width": args.width} if "wrn" in name else {}
+    cfg = load_config(CONFIGS / f"hiermatch/{name}.py", width | config_options(args.cfg_options))
+    load_data(cfg)  # any download or complaint happens here, and not in a contender
+    return cfg.to_dict()
 
-    def config(name: str) -> dict[str, Any]:
-        width = {"model.backbone.width": args.width} if "wrn" in name else {}
-        cfg = load_config(CONFIGS / f"hiermatch/{name}.py", width | config_options(args.cfg_options))
-        load_data(cfg)  # any download or complaint happens once, here
-        return cfg.to_dict()
 
-    paper = config(f"{'mixmatch' if suite == 'mixmatch' else 'fixmatch'}_wrn28-8_cifar100")
+def measure(suite: str, paper: dict[str, Any], args: argparse.Namespace) -> dict[str, Timing]:
+    """The other contenders of a suite are compared with its first."""
     turns = partial(take_turns, rounds=args.rounds, steps=20 if GPU else 1)
     if suite == "levels":
-        three = config("fixmatch_wrn28-8_cifar100-3level")
-        return turns({"three_levels": partial(ours.whole_step, three), "two_levels": partial(ours.whole_step, paper)})
+        three = config("fixmatch_wrn28-8_cifar100-3level", args)
+        return turns({"two_levels": partial(ours.whole_step, paper), "three_levels": partial(ours.whole_step, three)})
     if suite == "convnet":
-        small = config("fixmatch_convnet_cifar100-cpu")
+        small = config("fixmatch_convnet_cifar100-cpu", args)
         return turns(
-            {"step": partial(ours.whole_step, small), "network_only": partial(ours.network_only, small)}, steps=50
+            {"network_only": partial(ours.network_only, small), "step": partial(ours.whole_step, small)}, steps=50
         )
     if suite == "views":
         views = {"batched": partial(parts.batched_views, paper), "pillow": partial(parts.pillow_views, paper)}
         return turns(views, steps=10, threads=1)
-    if suite == "photos":
+    if suite.startswith("photos"):
         with tempfile.TemporaryDirectory() as os.environ["HIERMATCH_CACHE"]:
             folder = Path(os.environ["HIERMATCH_CACHE"])
-            parts.prepare_photos(paper, folder)
-            return turns(
-                {
-                    way.__name__: partial(way, folder)
-                    for way in (parts.backbone_alone, parts.embedding, parts.prediction)
-                },
-                steps=1,
-            )
+            parts.prepare_photos(paper, folder, amp=suite == "photos_amp")
+            ways = (parts.backbone_alone, parts.embedding, parts.prediction)
+            return turns({way.__name__: partial(way, folder) for way in ways}, steps=1)
     # In heats, because all of them at once would not fit in 24 GB. Our step runs in each.
     heats = [
-        {"baseline": partial(baseline.plain, paper, False), "network_only": partial(ours.network_only, paper)},
+        {"network_only": partial(ours.network_only, paper), "baseline": partial(baseline.plain, paper, False)},
         {"baseline_channels_last": partial(baseline.plain, paper, True)},
     ]
+    if not GPU and wants_amp(Config(paper)):  # the baselines do not, so show what is left without it
+        heats[1]["step_float32"] = partial(ours.whole_step, paper | {"cpu": None})
     if args.semilearn and suite == "fixmatch":
         heats.append({"semilearn": partial(peer.flat_fixmatch, paper, args.semilearn)})
     timings = {"step": Timing()}
@@ -72,34 +70,41 @@ def measure(suite: str, args: argparse.Namespace) -> dict[str, Timing]:
     return timings
 
 
+@cache
+def matrix_rate(dtype: torch.dtype, rounds: int) -> float:
+    """Return the GFLOP/s of the quicker way to multiply matrices."""
+    products = take_turns({str(way): partial(ours.matrix_product, way, dtype) for way in (False, True)}, rounds, 5)
+    return 2 * ours.SIDE**3 / min(timing.median for timing in products.values()) / 1e6
+
+
 def run(args: argparse.Namespace) -> None:
-    timings = {suite: measure(suite, args) for suite in dict.fromkeys(args.suites)}
-    results: dict[str, dict[str, Any]] = {
-        suite: {
-            f"{name}_{key}": value
-            for name, timing in found.items()
-            for key, value in (
-                ("ms", timing.median),
-                ("all_ms", timing.milliseconds),
-                ("peak_mb", timing.peak_megabytes),
-            )
-        }
-        for suite, found in timings.items()
-    }
+    timings: dict[str, dict[str, Timing]] = {}
+    results: dict[str, dict[str, Any]] = {}
     machine: dict[str, Any] = {
         "device": torch.cuda.get_device_name() if GPU else f"CPU, {torch.get_num_threads()} threads"
     }
     lines = [machine["device"]]
-    if steps := [suite for suite in ("fixmatch", "mixmatch") if suite in timings]:
-        products = take_turns({str(way): partial(ours.matrix_product, way) for way in (False, True)}, args.rounds, 5)
-        rate = machine["matmul_gflops"] = 2 * ours.SIDE**3 / min(timing.median for timing in products.values()) / 1e6
-        for suite in steps:
-            options = {"model.backbone.width": args.width} | config_options(args.cfg_options)
-            cfg = load_config(CONFIGS / f"hiermatch/{suite}_wrn28-8_cifar100.py", options).to_dict()
-            share = results[suite]["share_of_matmul"] = (
-                ours.operations(cfg) / timings[suite]["step"].median / 1e6 / rate
+    for suite in dict.fromkeys(args.suites):
+        paper = config(f"{'mixmatch' if suite == 'mixmatch' else 'fixmatch'}_wrn28-8_cifar100", args)
+        found = timings[suite] = measure(suite, paper, args)
+        results[suite] = {
+            f"{name}_{key}": value
+            for name, timing in found.items()
+            for key, value in {
+                "ms": timing.median,
+                "all_ms": timing.milliseconds,
+                "peak_mb": timing.peak_megabytes,
+            }.items()
+        }
+        if suite in ("fixmatch", "mixmatch"):
+            dtype = torch.bfloat16 if wants_amp(Config(paper)) or paper["model"].get("amp") else torch.float32
+            machine["precision"] = str(dtype).removeprefix("torch.")
+            rate = machine["matmul_gflops"] = matrix_rate(dtype, args.rounds)
+            share = results[suite]["share_of_matmul"] = ours.operations(paper) / found["step"].median / 1e6 / rate
+            lines.append(
+                f"The {suite} step reaches {share:.0%} of the matrix-product rate of {rate:,.0f} GFLOP/s "
+                f"in {machine['precision']}."
             )
-            lines.append(f"The {suite} step reaches {share:.0%} of the matrix-product rate of {rate:,.0f} GFLOP/s.")
     if args.json:
         print(json.dumps(results | {"machine": machine}))
         return

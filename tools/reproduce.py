@@ -17,14 +17,21 @@ from hiermatch_mm.files import read_json, write_text
 from hiermatch_mm.reports.spreadsheet import write_csv
 from paper_tables import ROWS, Row
 
-CPU_STEPS = 1000
+CPU_STEPS = 3000
 RECIPES = {"hiermatch": "HierMatch", "plus": "HierMatch+"}
 
 
 def results_folder(args: argparse.Namespace) -> Path:
-    """Runs with other options are other runs, so that a quick trial is never taken for the real thing."""
+    """Runs of another length or with other options are other runs, so that a trial is never taken for a result."""
+    scale = f"cpu_{CPU_STEPS}" if args.scale == "cpu" else args.scale
     options = " ".join(sorted(args.cfg_options))
-    return args.work_dir / (f"{args.scale}_{zlib.crc32(options.encode()):08x}" if options else args.scale)
+    return args.work_dir / (f"{scale}_{zlib.crc32(options.encode()):08x}" if options else scale)
+
+
+def cpu_options(row: Row) -> list[str]:
+    """Coarse-only labels add 32 rows to a step. In a run this short that alone gains points, so all budgets get 64."""
+    equal_rows = ["train_dataloader.batch_size=64", "train_dataloader.sampler.unlabelled_ratio=0.5"]
+    return [f"train_cfg.max_iters={CPU_STEPS}", *([] if any(row.budget[1:]) else equal_rows)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Run:
         else:
             config = f"hiermatch_plus/fixmatch_{network}" if recipe == "plus" else f"hiermatch/{row.method}_{network}"
         options = [f"split.budget={list(row.budget)}".replace(" ", ""), f"randomness.seed={fold}"]
-        options += [f"train_cfg.max_iters={CPU_STEPS}"] * cpu + args.cfg_options
+        options += (cpu_options(row) if cpu else []) + args.cfg_options
         name = f"{config.replace('/', '-')}_{'-'.join(map(str, row.budget))}_fold{fold}"
         return cls(f"configs/{config}.py", tuple(options), results_folder(args) / name)
 

@@ -76,9 +76,9 @@ def operations(cfg: dict[str, Any]) -> float:
 SIDE = 8192 if torch.cuda.is_available() else 2048
 
 
-def matrix_product(as_convolution: bool, serve: Serve) -> None:
+def matrix_product(as_convolution: bool, dtype: torch.dtype, serve: Serve) -> None:
     """One product of two square matrices, or the same as a 1 x 1 convolution, which another library runs."""
-    device, dtype = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     left, right = torch.randn(2, SIDE, SIDE, device=device, dtype=dtype)
     images = left.view(16, 16, -1, SIDE).permute(0, 3, 1, 2)
     serve(lambda: torch.conv2d(images, right[..., None, None]) if as_convolution else left @ right)

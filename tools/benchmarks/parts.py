@@ -39,14 +39,14 @@ def pillow_views(cfg: dict[str, Any], serve: Serve) -> None:
     serve(lambda: [np.stack([np.asarray(view(image)) for image in images]) for view in (weak, strong)])
 
 
-def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:
+def prepare_photos(cfg: dict[str, Any], folder: Path, amp: bool) -> None:
     """Write 3-megapixel JPEGs, each a mosaic of CIFAR images, and a frozen model with random weights."""
     tiles = _images(cfg, 3072).permute(0, 2, 3, 1).numpy()
     for number in range(PHOTOS):
         mosaic = np.roll(tiles, number, axis=0).reshape(48, 64, 32, 32, 3).swapaxes(1, 2).reshape(1536, 2048, 3)
         (folder / "photos" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(mosaic).save(folder / "photos" / str(number % 2) / f"{number}.jpg", quality=85)
-    options = {"model.backbone.pretrained": False, "cross_validation": 0, "log_level": "ERROR"}
+    options = {"model.backbone.pretrained": False, "model.amp": amp, "cross_validation": 0, "log_level": "ERROR"}
     fit(folder / "photos", folder / "model", steps=1, options=options)
 
 
