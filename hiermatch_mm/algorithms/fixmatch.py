@@ -11,7 +11,9 @@ from hiermatch_mm.structures import Hierarchy, ViewBatch
 class FixMatch(Algorithm):
     """Trains a strong view on the weak view's class, where its probability reaches `threshold`.
 
-    Rows under the threshold count as zero in the mean. `PseudoLabeller` describes the other arguments.
+    Rows under the threshold count as zero in the mean. With `skip_failed` their strong views are
+    not computed at all, so BatchNorm does not see them, and batches vary in size. `PseudoLabeller`
+    describes the other arguments.
     """
 
     unlabelled_views = ("weak", "strong")
@@ -25,12 +27,13 @@ class FixMatch(Algorithm):
         align: bool = False,
         momentum: float = 0.99,
         label_smoothing: float = 0.0,
+        skip_failed: bool = False,
     ) -> None:
         super().__init__(hierarchy)
         require(0 <= threshold <= 1, f"FixMatch's threshold must be from 0 to 1, not {threshold}.")
-        self.threshold = threshold
+        self.threshold, self.skip_failed = threshold, skip_failed
         self.labeller = PseudoLabeller(hierarchy, lambda_u, restrict, align, momentum, label_smoothing)
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:
         confidence, targets = likeliest(self.labeller(network, batch.unlabelled))
-        return self.labeller.terms(network, batch, targets, confidence >= self.threshold)[0]
+        return self.labeller.terms(network, batch, targets, confidence >= self.threshold, self.skip_failed)[0]

@@ -1,5 +1,7 @@
 """What FixMatch, FreeMatch and SoftMatch share: guessing classes, and training on the guesses."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from hiermatch_mm.algorithms.alignment import Alignment
 from hiermatch_mm.algorithms.base import Network, Terms, cross_entropy, forward_together, guess, weighted_mean
 from hiermatch_mm.errors import require
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, Rows, ViewBatch
+
+_ROWS_AT_A_TIME = 8  # convolutions are prepared anew for each size of batch, so keep the sizes few
 
 
 class PseudoLabeller(nn.Module):
@@ -54,17 +58,24 @@ class PseudoLabeller(nn.Module):
         """The last batch's confidences, classes and trust `[n, levels]`, for the record."""
         return (*likeliest(self._guessed), self._trust)
 
-    def terms(self, network: Network, batch: ViewBatch, targets: Tensor, trust: Tensor) -> tuple[Terms, list[Tensor]]:
+    def terms(
+        self, network: Network, batch: ViewBatch, targets: Tensor, trust: Tensor, skip_failed: bool = False
+    ) -> tuple[Terms, list[Tensor]]:
         """Return the losses, and the log-probabilities of the second view.
 
         `targets` and `trust` are `[n, levels]`. A row's loss is scaled by its trust, from 0 to 1.
+        With `skip_failed`, rows that add no loss at any level are left out of the second view.
         """
         self._trust = trust
         labelled, unlabelled = batch.labelled, batch.unlabelled
-        on_labelled, on_strong = forward_together(network, labelled.views[0], unlabelled.views[1])
+        strong, weights = unlabelled.views[1], unlabelled.weights * trust
+        if skip_failed:
+            rows = _rows_with_weight(weights)
+            strong, targets, weights = strong[rows], targets[rows], weights[rows]
+        on_labelled, on_strong = forward_together(network, labelled.views[0], strong)
         return {
             "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights, self.label_smoothing),
-            "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, unlabelled.weights * trust),
+            "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, weights),
             "pass_rate": weighted_mean(trust, unlabelled.weights),
         }, on_strong
 
@@ -77,6 +88,13 @@ class PseudoLabeller(nn.Module):
             possible = here if possible is None else here & possible[:, getattr(self, f"parents_{level}")]
             restricted.append(log_probs.masked_fill(~possible, -torch.inf))
         return restricted
+
+
+def _rows_with_weight(weights: Tensor) -> Tensor:
+    """Return those rows, and a few others to round their number up. This waits for the device."""
+    needed = weights.any(dim=1)
+    count = math.ceil(int(needed.sum()) / _ROWS_AT_A_TIME) * _ROWS_AT_A_TIME
+    return needed.int().argsort(descending=True, stable=True)[:count]
 
 
 def likeliest(probs: list[Tensor]) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from torch.utils.data import Sampler
@@ -48,6 +47,8 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         batch_size: B, the number of finest-labelled rows per process.
         unlabelled_ratio: mu, unlabelled rows per finest-labelled row.
         unlabelled_from: The share of the run that has no unlabelled rows, while guesses are still poor.
+        unlabelled_stages: Over the rest of the run, they grow to mu * B in this many equal stages.
+            Each row has its weight in the full batch, so the unsupervised loss grows with them.
         per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
             levels share B fine rows, up to B coarse-only rows and mu * B rows from U(finest).
         balance: Lifts rare classes. A finest-labelled image is drawn (largest class / its class)
@@ -66,11 +67,13 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
+        unlabelled_stages: int = 1,
     ) -> None:
         require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
         require(0 <= balance <= 1, f"The sampler's balance must be from 0 to 1, not {balance}.")
         require(0 <= unlabelled_from < 1, f"unlabelled_from is a share of the run, below 1, not {unlabelled_from}.")
-        self.unlabelled_from = unlabelled_from
+        require(unlabelled_stages > 0, f"unlabelled_stages must be at least 1, not {unlabelled_stages}.")
+        self.unlabelled_from, self.unlabelled_stages = unlabelled_from, unlabelled_stages
         labels = dataset.labels
         require(labels.counts[0] > 0, "No training image has a label.")
         self.seed, self.rank, self.world_size = seed, rank, world_size
@@ -119,11 +122,20 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         indices = np.concatenate([stream.draw(number) for stream in self._streams])
         weights = self._scales * (self._known[indices] == self._is_labelled)
         seed = int(np.random.SeedSequence((self.seed, 0, number)).generate_state(1, np.uint64)[0])
-        plan = BatchPlan(indices, weights, self.groups, seed, self._num_coarse)
-        if batch < self.unlabelled_from * self.batches.stop:
-            groups, count = tuple((labelled, 0) for labelled, _ in self.groups), plan.num_labelled
-            return replace(plan, indices=indices[:count], weights=weights[:count], groups=groups)
-        return plan
+        stage = self._stage(batch)
+        groups = tuple((labelled, math.ceil(rows * stage / self.unlabelled_stages)) for labelled, rows in self.groups)
+        kept = self._is_labelled[:, 0].copy()
+        kept[~kept] = np.concatenate(
+            [np.arange(full[1]) < now[1] for full, now in zip(self.groups, groups, strict=True)]
+        )
+        return BatchPlan(indices[kept], weights[kept], groups, seed, self._num_coarse)
+
+    def _stage(self, batch: int) -> int:
+        """0 before the unlabelled rows join, and `unlabelled_stages` once all have."""
+        start, stop = self.unlabelled_from * self.batches.stop, self.batches.stop
+        if batch >= stop:
+            return self.unlabelled_stages
+        return 0 if batch < start else 1 + int(self.unlabelled_stages * (batch - start) / (stop - start))
 
     def __iter__(self) -> Iterator[BatchPlan]:
         return map(self.plan, self.batches)

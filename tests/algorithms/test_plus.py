@@ -60,6 +60,21 @@ def test_the_per_level_head_trains_all_features_at_every_level():
         assert torch.autograd.grad(level[:, 0].sum(), features)[0].ne(0).all()
 
 
+@pytest.mark.parametrize("threshold", [0, 0.9, 0.97, 1])
+def test_skipping_failed_rows_changes_no_loss_or_gradient(network, threshold):
+    found, sizes = [], []
+    network.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    for skip_failed in (False, True):
+        algorithm = FixMatch(TREE, threshold, skip_failed=skip_failed)
+        batch = batch_for(algorithm)
+        terms = algorithm(network, batch)
+        loss = (terms["loss_sup"] + terms["loss_unsup"]).sum()
+        found.append((terms, torch.autograd.grad(loss, list(network.parameters())), algorithm.labeller.last))
+    torch.testing.assert_close(*found)
+    passed = int(((algorithm.labeller.last[0] >= threshold) & (batch.unlabelled.weights > 0)).any(dim=1).sum())
+    assert passed <= sizes[-1] - len(batch.labelled) < passed + 8
+
+
 def test_restricted_guesses_are_conditional_on_the_known_label(network):
     algorithm = FixMatch(TREE, restrict=True)
     rows = batch_for(algorithm).unlabelled

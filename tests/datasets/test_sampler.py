@@ -56,6 +56,18 @@ def test_unlabelled_rows_can_join_late():
     assert np.array_equal(late.plan(1).indices, always.plan(1).indices[:8])
 
 
+@pytest.mark.parametrize("per_level", [False, True])
+def test_unlabelled_rows_grow_in_stages_and_keep_their_weights(per_level):
+    data = partly_labelled(tree(2, 3), [50, 30, 20])
+    settings = dict(batch_size=2, unlabelled_ratio=3, per_level=per_level)
+    growing = HierarchicalSampler(data, unlabelled_from=0.25, unlabelled_stages=3, **settings)
+    growing.batches = range(8)
+    assert [{rows for _, rows in plan.groups} for plan in growing] == [{0}, {0}, {2}, {2}, {4}, {4}, {6}, {6}]
+    part, whole = growing.plan(2), HierarchicalSampler(data, **settings).plan(2)
+    kept = [0, 1, 2, 3, 4, 5, 10, 11] if per_level else [0, 1, 2, 3, 4, 5]
+    assert np.array_equal(part.indices, whole.indices[kept]) and np.array_equal(part.weights, whole.weights[kept])
+
+
 def test_two_ranks_share_out_the_batch_of_one():
     data = partly_labelled(tree(2, 3), [50, 30, 20])
     ranks = [HierarchicalSampler(data, 4, rank=rank, world_size=2).plan(7) for rank in (0, 1)]
