@@ -1,6 +1,6 @@
 """SGD that orthogonalises the updates of convolution filters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -13,28 +13,35 @@ from hiermatch_mm.registry import OPTIMIZERS
 _BLOCK = 128
 
 
-def orthogonalise(matrices: Tensor, rounds: int = 3) -> Tensor:
-    """Push the singular values of `[n, rows, columns]` towards 1, by Muon's quintic Newton-Schulz iteration."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT, rounds).mT
-    # The iteration is X <- p(X X^T) X. Running it on the small square X X^T needs only two products with X.
-    gram = matrices @ matrices.mT
+def orthogonalise(matrices: Sequence[Tensor], rounds: int = 3) -> list[Tensor]:
+    """Push the singular values of each block of a matrix's rows towards 1, by Muon's Newton-Schulz iteration.
+
+    The iteration is X <- p(X X^T) X. It runs on the small squares X X^T of all blocks together, and so
+    needs only two products with X. Rows of zeros make the blocks equal in size, and change nothing.
+    """
+    blocks = [_in_blocks(matrix) for matrix in matrices]
+    counts, side = [len(part) for part in blocks], max(part.shape[1] for part in blocks)
+    gram = blocks[0].new_zeros(sum(counts), side, side)
+    for part, squares in zip(blocks, gram.split(counts), strict=True):
+        squares[:, : part.shape[1], : part.shape[1]] = part @ part.mT
     squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1).add_(1e-14).view(-1, 1, 1)
     gram /= squared_norms
+    total = squared_norms.rsqrt()
     for done in range(rounds):
         factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
         factor.diagonal(dim1=1, dim2=2).add_(3.4445)
-        total: Tensor = factor @ total if done else factor * squared_norms.rsqrt()
+        total = factor @ total if done else factor * total
         if done + 1 < rounds:
             gram = factor @ gram @ factor
-    return total @ matrices
+    return [
+        (squares[:, : part.shape[1], : part.shape[1]] @ part).flatten(0, 1)[: len(matrix)]
+        for matrix, part, squares in zip(matrices, blocks, total.split(counts), strict=True)
+    ]
 
 
-def _in_blocks(rows: Tensor) -> Tensor:
-    """Orthogonalise each block of a matrix's rows. Rows of zeros fill the last, and change nothing."""
-    size = min(len(rows), _BLOCK)
-    filled = F.pad(rows, (0, 0, 0, -len(rows) % size)) if len(rows) % size else rows
-    return orthogonalise(filled.unflatten(0, (-1, size))).flatten(0, 1)[: len(rows)]
+def _in_blocks(matrix: Tensor) -> Tensor:
+    size = min(len(matrix), _BLOCK)
+    return (F.pad(matrix, (0, 0, 0, -len(matrix) % size)) if len(matrix) % size else matrix).unflatten(0, (-1, size))
 
 
 @OPTIMIZERS.register_module()
@@ -64,18 +71,22 @@ class FilterMuon(torch.optim.SGD):
             for weight in group["params"]
             if weight.ndim == 4 and weight.grad is not None
         ]
-        for weight, gradient, rate in filters:
-            state = self.state[weight]
-            if "filter_velocity" not in state:
-                state["filter_velocity"] = torch.zeros_like(weight)
-            velocity = state["filter_velocity"]
-            torch.add(gradient, velocity, alpha=self.filter_momentum, out=velocity)
-            direction = gradient.add(velocity, alpha=self.filter_momentum).permute(0, 2, 3, 1)  # as it lies in memory
-            dtype = torch.bfloat16 if has_bfloat16(weight.device.type) else weight.dtype
-            update = _in_blocks(direction.flatten(1).to(dtype))
-            weight.mul_(len(weight) ** 0.5 / weight.norm().clamp(min=1e-12))
-            weight.sub_(update.reshape(direction.shape).permute(0, 3, 1, 2), alpha=rate * self.filter_lr)
+        directions = [self._direction(weight, gradient) for weight, gradient, _ in filters]
+        for (weight, _, rate), update in zip(filters, orthogonalise(directions) if filters else (), strict=True):
+            rows = weight.permute(0, 2, 3, 1)
+            rows.mul_(len(rows) ** 0.5 / rows.norm().clamp(min=1e-12))
+            rows.sub_(update.view(rows.shape), alpha=rate * self.filter_lr)
             weight.grad = None  # so that SGD passes over it
         super().step()
         for weight, gradient, _ in filters:
             weight.grad = gradient
+
+    def _direction(self, weight: Tensor, gradient: Tensor) -> Tensor:
+        """Return the gradient with momentum: a row per filter, in the channels-last order that it has in memory."""
+        state = self.state[weight]
+        if "filter_velocity" not in state:
+            state["filter_velocity"] = torch.zeros_like(weight)
+        velocity = state["filter_velocity"]
+        torch.add(gradient, velocity, alpha=self.filter_momentum, out=velocity)
+        rows = gradient.add(velocity, alpha=self.filter_momentum).permute(0, 2, 3, 1).flatten(1)
+        return rows.bfloat16() if has_bfloat16(rows.device.type) else rows

@@ -66,8 +66,14 @@ class ViewPreprocessor(BaseDataPreprocessor):
         labels = data.labels.to(self.device, non_blocking=True)
         weights = torch.from_numpy(plan.weights).to(self.device, non_blocking=True)
 
+        # Every view starts as a weak one. Making them together saves many small operations.
+        sources = [images[: plan.num_labelled]] * len(self.labelled_views)
+        sources += [images[plan.num_labelled :]] * len(self.unlabelled_views)
+        weak = iter(self.augment(torch.cat(sources), "weak", rng).split([len(source) for source in sources]))
+
         def rows(span: slice, names: Sequence[str]) -> Rows:
-            views = tuple(self.normalise(self.augment(images[span], name, rng)) for name in names)
+            done = len(self.pipelines["weak"])
+            views = tuple(self.normalise(self.augment(next(weak), name, rng, done)) for name in names)
             return Rows(views, labels[span], weights[span])
 
         labelled = rows(slice(plan.num_labelled), self.labelled_views)
@@ -78,8 +84,9 @@ class ViewPreprocessor(BaseDataPreprocessor):
         """Images go through the `test` transforms. Ready features already have."""
         return self.normalise(images if images.ndim == 2 else self.augment(images, "test", np.random.default_rng(0)))
 
-    def augment(self, images: Tensor, view: str, rng: np.random.Generator) -> Tensor:
-        for transform in self.pipelines[view]:
+    def augment(self, images: Tensor, view: str, rng: np.random.Generator, start: int = 0) -> Tensor:
+        """Apply a view's transforms, from the one at `start` on."""
+        for transform in self.pipelines[view][start:]:
             images = transform(images, rng)
         return images
 

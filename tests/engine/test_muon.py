@@ -12,25 +12,25 @@ def by_singular_values(matrix):
     return left * values @ right
 
 
-@pytest.mark.parametrize("shape", [(8, 30), (30, 8), (1, 5)])
-def test_the_iteration_acts_on_the_singular_values(shape):
-    matrices = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0)) * torch.tensor([[[1e-3]], [[50]]])
-    expected = torch.stack([by_singular_values(matrix) for matrix in matrices])
+def test_the_iteration_acts_on_the_singular_values():
+    torch.manual_seed(0)
+    matrices = [1e-3 * torch.randn(8, 30), 50 * torch.randn(30, 8), torch.randn(1, 5)]
+    expected = [by_singular_values(matrix) for matrix in matrices]
     torch.testing.assert_close(orthogonalise(matrices), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("decay", [0, 0.5, 1, 2, 100], ids=lambda power: f"singular values fall as k^-{power}")
-@pytest.mark.parametrize("shape", [(27, 32), (128, 576)])
+@pytest.mark.parametrize("shape", [(32, 27), (128, 576)])
 def test_bfloat16_keeps_the_direction_and_length(shape, decay):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.Generator().manual_seed(0)), False)
-    matrix = left * torch.arange(1.0, len(left) + 1) ** -decay @ right
+    matrix = left * torch.arange(1.0, len(right) + 1) ** -decay @ right
     expected = by_singular_values(matrix)
-    assert (orthogonalise(matrix[None].bfloat16())[0] - expected).norm() < 0.25 * expected.norm()
+    assert (orthogonalise([matrix.bfloat16()])[0] - expected).norm() < 0.25 * expected.norm()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_no_gradient_gives_no_update(dtype):
-    assert not orthogonalise(torch.zeros(1, 4, 9, dtype=dtype)).any()
+    assert not orthogonalise([torch.zeros(4, 9, dtype=dtype)])[0].any()
 
 
 def test_filters_take_muon_steps_and_other_weights_sgd_steps(monkeypatch):
