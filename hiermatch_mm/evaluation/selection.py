@@ -1,5 +1,6 @@
 """Which images to label next, and which labels to doubt."""
 
+import heapq
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch.nn import functional as F
 from hiermatch_mm.evaluation.decode import Decoder
 from hiermatch_mm.structures import UNKNOWN
 
-_POOL, _ROUNDS, _CHUNK = 50_000, 8, 4096
+_POOL, _NEIGHBOURS, _CHUNK = 50_000, 400, 1024
+_WIDTH = 0.3  # the fall in cosine over which likeness falls by a factor of e
 
 
 def within_label(decoder: Decoder, log_probs: Tensor, labels: Tensor) -> Tensor:
@@ -22,48 +24,53 @@ def within_label(decoder: Decoder, log_probs: Tensor, labels: Tensor) -> Tensor:
 
 
 def need_for_label(probs: Tensor, unseen: Tensor) -> Tensor:
-    """Return each image's chance of being misjudged, plus its chance of being in a class, weighted by `unseen`."""
-    return 1 - probs.amax(dim=1) + probs @ unseen
+    """Return how close each image's two likeliest classes are, plus its chance of each class times `unseen`.
+
+    The root spreads the need: labels for only the hardest images mislead a head.
+    """
+    first, second = F.pad(probs, (0, 1)).topk(2).values.T
+    return (1 - first + second).sqrt() + probs @ unseen
 
 
 def choose_varied(features: Tensor, need: Tensor, labelled: Tensor, count: int, seed: int = 0) -> np.ndarray:
     """Choose `count` rows of unit-length `features`, each typical of a region with much need and no label.
 
-    This is k-means weighted by need, in which the `labelled` images are further centres that never move.
+    An image is covered as far as it is like the nearest `labelled` or chosen one. Each choice in turn adds the
+    most cover, weighted by need, among its neighbours (greedy facility location).
     """
     generator = torch.Generator().manual_seed(seed)
-    need = need.clamp(min=1e-6)
-    race = torch.empty_like(need).exponential_(generator=generator) / need  # sorting by it samples by need
-    pool = race.argsort()[: max(_POOL, 2 * count)]
+    pool = torch.randperm(len(features), generator=generator)[: max(_POOL, 2 * count)]
     if len(pool) <= count:
         return pool.numpy()
-    features, need = features[pool], need[pool]
+    features, weights = features[pool], need[pool].numpy()
     labelled = labelled[torch.randperm(len(labelled), generator=generator)[:_POOL]]
-    covered = _nearest(features, labelled)[0] if len(labelled) else torch.full_like(need, -1)
+    cover = _most_alike(features, labelled, 1)[0][:, 0] if len(labelled) else np.zeros_like(weights)
+    likeness, neighbours = _most_alike(features, features, min(_NEIGHBOURS, len(features)))
+    likeness[:, 0] = likeness[:, 1]  # or an outlier would be chosen for covering itself
 
-    # k-means++: start each centre where need is high and no centre is near.
-    closest, starts = covered.clone(), []
-    for _ in range(count):
-        odds = need * (1 - closest).square() + 1e-12
-        starts.append(int(torch.multinomial(odds, 1, generator=generator)))
-        closest = torch.maximum(closest, features @ features[starts[-1]])
-    centres = features[starts]
-    for _ in range(_ROUNDS):
-        similarity, cluster = _nearest(features, centres)
-        pull = need * (similarity > covered)
-        centres = F.normalize(
-            1e-6 * centres + torch.zeros_like(centres).index_add(0, cluster, features * pull[:, None])
-        )
+    def gain(row: int) -> float:
+        near = neighbours[row]
+        return float((likeness[row] - cover[near]).clip(min=0) @ weights[near])
 
-    taken = torch.zeros_like(need, dtype=torch.bool)
-    for centre in centres:
-        taken[(features @ centre).masked_fill(taken, -2).argmax()] = True
-    return pool[taken].numpy()
+    # Gains only fall, so just the row at the head of the queue needs its gain brought up to date.
+    queue, chosen = sorted((-gain(row), row) for row in range(len(pool))), list[int]()
+    while len(chosen) < count:
+        _, row = heapq.heappop(queue)
+        if (now := gain(row)) < -queue[0][0]:
+            heapq.heappush(queue, (-now, row))
+        else:
+            chosen.append(row)
+            cover[neighbours[row]] = np.maximum(cover[neighbours[row]], likeness[row])
+    return pool[chosen].numpy()
 
 
-def _nearest(features: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-    similarity, index = zip(*((chunk @ centres.T).max(dim=1) for chunk in features.split(_CHUNK)), strict=True)
-    return torch.cat(similarity), torch.cat(index)
+def _most_alike(features: Tensor, others: Tensor, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `[n, count]` likenesses from 0 to 1, the greatest first, and their rows in `others`."""
+    cosines, rows = torch.empty(len(features), count), torch.empty(len(features), count, dtype=torch.int32)
+    for start in range(0, len(features), _CHUNK):
+        span = slice(start, start + _CHUNK)
+        cosines[span], rows[span] = (features[span] @ others.T).topk(count)
+    return cosines.sub_(1).div_(_WIDTH).exp_().numpy(), rows.numpy()
 
 
 @dataclass(frozen=True)
