@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -25,15 +25,25 @@ def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None
         yield lambda count: bar.advance(task, count)
 
 
-def prefetched(load: Callable[[T], R], items: Iterable[T]) -> Iterator[tuple[T, R]]:
-    """Yield each item with what `load` gives for it, in order, working a bounded way ahead."""
+def prefetched(load: Callable[[T], R], items: Iterable[T], overlap: bool = True) -> Iterator[tuple[T, R]]:
+    """Yield each item with what `load` gives for it, in order, working a bounded way ahead.
+
+    Without `overlap`, loading rests while the caller works. That suits a network on the CPU, whose
+    threads all wait for any one that lost its core.
+    """
     threads = min(os.cpu_count() or 1, 8)
     pending: deque[tuple[T, Future[R]]] = deque()
+
+    def take(count: int) -> Iterator[tuple[T, R]]:
+        if not overlap:
+            wait([loaded for _, loaded in pending])
+        for _ in range(count):
+            first, loaded = pending.popleft()
+            yield first, loaded.result()
+
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append((item, pool.submit(load, item)))
-            if len(pending) > threads:
-                first, loaded = pending.popleft()
-                yield first, loaded.result()
-        for first, loaded in pending:
-            yield first, loaded.result()
+            if len(pending) >= threads + overlap:
+                yield from take(1 if overlap else threads)
+        yield from take(len(pending))

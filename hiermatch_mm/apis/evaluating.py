@@ -43,8 +43,9 @@ def log_probs_of(predictor: Predictor, images: ImageSet) -> Iterator[tuple[np.nd
     position = {path: at for at, path in enumerate(images.hierarchy.paths[-1])}
     columns = [position[path] for path in predictor.hierarchy.paths[-1]]
     batches = np.split(np.arange(len(images)), range(predictor.batch_size, len(images), predictor.batch_size))
+    overlap = predictor.device.type != "cpu"
     with progress_bar("Predicting", len(images)) as advance:
-        for rows, loaded in prefetched(lambda rows: images.images.load(images.indices[rows]), batches):
+        for rows, loaded in prefetched(lambda rows: images.images.load(images.indices[rows]), batches, overlap):
             log_probs = torch.full((len(rows), len(position)), -torch.inf)
             log_probs[:, columns] = predictor.log_probs(loaded)
             yield rows, log_probs

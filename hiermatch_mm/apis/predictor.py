@@ -70,9 +70,8 @@ class Predictor:
         threshold = self.threshold(accuracy)
         images = _expand([paths] if isinstance(paths, str | Path) else paths)
         batches = iter(lambda: list(islice(images, self.batch_size)), [])
-        return (
-            row for batch, loaded in prefetched(self._load, batches) for row in self._rows(batch, *loaded, threshold)
-        )
+        loading = prefetched(self._load, batches, overlap=self.device.type != "cpu")
+        return (row for batch, loaded in loading for row in self._rows(batch, *loaded, threshold))
 
     def threshold(self, accuracy: float) -> float:
         """The confidence that an answer needs. Warns with a `Notice` if it could not be calibrated."""

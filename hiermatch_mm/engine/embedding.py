@@ -55,8 +55,9 @@ def embed(model: HierMatch, part: ImageSet) -> ImageSet:
                 vectors[row] = np.frombuffer(vector, "<f4")
         batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
         preprocessor = model.data_preprocessor
+        overlap = preprocessor.device.type != "cpu"
         with progress_bar("Embedding", len(missing)) as advance, torch.inference_mode():
-            for rows, images in prefetched(lambda rows: part.images.load(part.indices[rows]), batches):
+            for rows, images in prefetched(lambda rows: part.images.load(part.indices[rows]), batches, overlap):
                 inputs = preprocessor.for_test(images.to(preprocessor.device))
                 vectors[rows] = model.classifier.embed(inputs).cpu().numpy()
                 cache.put((versions[row], vectors[row].astype("<f4").tobytes()) for row in rows)

@@ -200,9 +200,9 @@ def test_fit_leaves_a_folder_of_the_users_own_alone(truth):
 def test_the_frozen_recipe_keeps_every_label_and_embeds_only_what_changed(truth, monkeypatch):
     embedded, real = [], embedding.prefetched
 
-    def counting(load, batches):
+    def counting(load, batches, overlap):
         embedded.append(sum(map(len, batches)))
-        for number, item in enumerate(real(load, batches)):
+        for number, item in enumerate(real(load, batches, overlap)):
             if number == 2 and len(embedded) == 1:
                 raise KeyboardInterrupt
             yield item
