@@ -74,6 +74,7 @@ def test_scrambling_hidden_labels_changes_no_weight(run, algorithm):
 )
 def test_unusual_data_trains(run, branches, budget, algorithm):
     options = {"dataset.branches": branches, "split.budget": budget, "model.algorithm": algorithm}
+    options["model.backbone.channels"] = (8, 96)  # the head cuts the features into a part per level
     assert run(options=options | LONGER | {"train_cfg.max_iters": 50})["test"]["top1"] > 60
 
 
