@@ -14,7 +14,7 @@ model = dict(
     lift_rare=0.5,
 )
 
-train_cfg = dict(type="StepLoop", max_iters=800, val_interval=1_000_000)
+train_cfg = dict(type="StepLoop", max_iters=400, val_interval=1_000_000)
 train_dataloader = dict(
     batch_size=128, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=2, unlabelled_from=0.3)
 )
