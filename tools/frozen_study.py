@@ -7,7 +7,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -92,23 +92,30 @@ class Study:
         return self._compare(self._draw(self._fashion, (40, 400), seed, val_size=300))
 
     def suggest(self, seed: int, coarse: int = 0) -> Figures:
-        """From 200 fine labels, add 400 that are suggested, or 400 at random."""
+        """From 200 fine labels, add 400: at random, suggested, or suggested 200 at a time with a refit between."""
         data = self._draw(self._cifar, (200, coarse), seed)
-        train, head = data.train, train_head(self.cfg, data.train)
+        start = data.train, train_head(self.cfg, data.train)
 
-        def after_labelling(rows: np.ndarray) -> float:
+        def label(train: ImageSet, rows: np.ndarray) -> tuple[ImageSet, Head]:
             assert data.hidden_labels is not None
             depths = train.labels.depths
             depths[rows] = 2
-            return self._score(train_head(self.cfg, train.relabel(data.hidden_labels.truncate(depths))), data)[0][
-                "top1"
-            ]
+            train = train.relabel(data.hidden_labels.truncate(depths))
+            return train, train_head(self.cfg, train)
 
-        return {
-            "before": self._score(head, data)[0]["top1"],
-            "random": after_labelling(np.random.default_rng(seed).permutation(train.labels.unlabelled(-1))[:400]),
-            "suggested": after_labelling(rows_to_label(lambda part: _whole(head, part), train, 400)),
+        def follow_advice(train: ImageSet, head: Head, count: int) -> tuple[ImageSet, Head]:
+            return label(train, rows_to_label(partial(_whole, head), train, count))
+
+        ends = {
+            "before": start,
+            "random": label(
+                data.train, np.random.default_rng(seed).permutation(data.train.labels.unlabelled(-1))[:400]
+            ),
+            "suggested": follow_advice(*start, 400),
+            "in two rounds": follow_advice(*follow_advice(*start, 200), 200),
         }
+        top1 = {name: self._score(head, data)[0]["top1"] for name, (_, head) in ends.items()}
+        return top1 | {"gain": top1["suggested"] - top1["random"]}
 
     def suggest_with_coarse(self, seed: int) -> Figures:
         """The same, with 9,800 coarse labels from the start."""
