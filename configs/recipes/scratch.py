@@ -13,7 +13,7 @@ data_preprocessor = dict(
 )
 model = dict(
     head=dict(type="MarginalHead"),
-    algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+    algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2, skip_failed=True),
 )
 train_dataloader = dict(sampler=dict(unlabelled_from=0.5))
 default_hooks = dict(logger=dict(progress_bar=True), checkpoint=dict(interval=500, max_keep_ckpts=2))
