@@ -38,16 +38,17 @@ def train_head(cfg: Config, features: ImageSet) -> Callable[[ImageSet], Tensor]:
 
 
 def out_of_fold(cfg: Config, features: ImageSet, folds: int) -> Iterator[tuple[np.ndarray, Tensor]]:
-    """Yield labelled rows, with finest log-probabilities from a head that was trained without their labels."""
+    """Yield labelled rows, with finest log-probabilities from a head that was trained without them.
+
+    They do not stay as unlabelled images: a head grows sure of its own guesses for those, right or wrong.
+    """
     require(folds > 1, f"Cross-validation needs at least 2 folds, not {folds}.")
     labels = features.labels
     rows = np.random.default_rng(cfg.randomness.seed).permutation(labels.labelled(0))
     rows = rows[np.lexsort((*labels.values[rows].T[::-1], labels.depths[rows]))]  # dealt out class by class
     with progress_bar("Cross-validating", folds) as advance:
         for hidden in (rows[fold::folds] for fold in range(min(folds, len(rows)))):
-            depths = labels.depths
-            depths[hidden] = 0
-            head = train_head(cfg, features.relabel(labels.truncate(depths)))
+            head = train_head(cfg, features.take(np.setdiff1d(np.arange(len(features)), hidden)))
             for part in np.split(hidden, range(1024, len(hidden), 1024)):
                 yield part, head(features.take(part))
             advance(1)
