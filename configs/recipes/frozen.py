@@ -16,7 +16,7 @@ model = dict(
 
 train_cfg = dict(type="StepLoop", max_iters=400, val_interval=1_000_000)
 train_dataloader = dict(
-    batch_size=128, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=2, unlabelled_from=0.3)
+    batch_size=128, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=2, unlabelled_from=0.3, full_weight_at=4)
 )
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.5, fused=True))
 param_scheduler = dict(type="CosineLR")
