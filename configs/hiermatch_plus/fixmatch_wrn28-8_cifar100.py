@@ -5,4 +5,7 @@ model = dict(
     head=dict(type="MarginalHead"),
     algorithm=dict(threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
 )
+
+# Each stage is two more shapes for torch.compile, which keeps eight.
+train_dataloader = dict(sampler=dict(unlabelled_stages=3))
 default_hooks = dict(cpu_advice=dict(cpu_config="configs/hiermatch_plus/fixmatch_convnet_cifar100-cpu.py"))

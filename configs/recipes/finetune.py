@@ -23,5 +23,6 @@ optim_wrapper = dict(
 param_scheduler = dict(type="CosineLR", warmup=0.1)
 default_hooks = dict(logger=dict(interval=50, progress_bar=True), checkpoint=dict(interval=200, max_keep_ckpts=2))
 
-# Training uses bfloat16 where the hardware has it.
+# On hardware that has bfloat16.
 cpu = dict(amp=True)
+gpu = dict(amp=True)

@@ -4,5 +4,6 @@ model = dict(
     head=dict(type="SplitHead"),
 )
 
-# On processors that have bfloat16.
+# On hardware that has bfloat16.
 cpu = dict(amp=True)
+gpu = dict(amp=True)
