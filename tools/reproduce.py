@@ -28,12 +28,6 @@ def results_folder(args: argparse.Namespace) -> Path:
     return args.work_dir / (f"{scale}_{zlib.crc32(options.encode()):08x}" if options else scale)
 
 
-def cpu_options(row: Row) -> list[str]:
-    """Coarse-only labels add 32 rows to a step. In a run this short that alone gains points, so all budgets get 64."""
-    equal_rows = ["train_dataloader.batch_size=64", "train_dataloader.sampler.unlabelled_ratio=0.5"]
-    return [f"train_cfg.max_iters={CPU_STEPS}", *([] if any(row.budget[1:]) else equal_rows)]
-
-
 @dataclass(frozen=True)
 class Run:
     """One training run. Tables that repeat a row share it."""
@@ -53,7 +47,7 @@ class Run:
         else:
             config = f"hiermatch_plus/fixmatch_{network}" if recipe == "plus" else f"hiermatch/{row.method}_{network}"
         options = [f"split.budget={list(row.budget)}".replace(" ", ""), f"randomness.seed={fold}"]
-        options += (cpu_options(row) if cpu else []) + args.cfg_options
+        options += [f"train_cfg.max_iters={CPU_STEPS}"] * cpu + args.cfg_options
         name = f"{config.replace('/', '-')}_{'-'.join(map(str, row.budget))}_fold{fold}"
         return cls(f"configs/{config}.py", tuple(options), results_folder(args) / name)
 
