@@ -11,8 +11,8 @@ from hiermatch_mm.structures import Hierarchy, ViewBatch
 class FixMatch(Algorithm):
     """Trains a strong view on the weak view's class, where its probability reaches `threshold`.
 
-    Rows under the threshold count as zero in the mean. With `skip_failed` their strong views are
-    not computed at all, so BatchNorm does not see them, and batches vary in size. `PseudoLabeller`
+    Rows under the threshold count as zero in the mean. With `skip_failed` their strong views
+    bypass the network and its BatchNorm, but for a few that round the batch's size up. `PseudoLabeller`
     describes the other arguments.
     """
 
