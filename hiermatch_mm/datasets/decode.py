@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hiermatch_mm.errors import HierMatchError
 
@@ -14,6 +14,12 @@ SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 )
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")  # none hands the file to another program
+_TURNS = dict(
+    enumerate(
+        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
+    )
+)
+"""What makes an image upright, by its EXIF orientation."""
 
 # About large images and odd metadata. `catch_warnings` would not do: images are read on several threads.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin)$")
@@ -34,13 +40,16 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
     """Return the whole image, upright and stretched to uint8 `shape` = (channels, height, width)."""
     too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
-        with Image.open(path, formats=_formats()) as image:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is rotated.
+        with open(path, "rb") as file, Image.open(file, formats=_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadImageError(path, f"{too_large} ({image.width} x {image.height})")
             side = 2 * max(shape[1:])
             image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
-            ImageOps.exif_transpose(image, in_place=True)
-            return fit(_as_shown(image), shape)
+            is_deep = any(";16" in str(tile[3]) for tile in image.tile)
+            image.load()
+            shown = (_faint_colour(path, image) if is_deep else None) or _as_shown(image)
+            return fit(_upright(shown, image), shape)
     except BadImageError:
         raise
     except FileNotFoundError as error:
@@ -66,12 +75,41 @@ def _formats() -> tuple[str, ...]:
     return tuple(name for name in _FORMATS if name in Image.registered_extensions().values())
 
 
+def _upright(shown: Image.Image, source: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the other tags, and fails on any that is off the standard."""
+    try:
+        turn = _TURNS.get(source.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # tags that cannot be parsed at all, which viewers pass over too
+        return shown
+    return shown.transpose(Image.Transpose[turn]) if turn else shown
+
+
+def _in_8_bits(values: np.ndarray) -> Image.Image:
+    """Scale down values that use their type's range: 16 bits, or 0 to 1. Stretch others from darkest to brightest."""
+    white = 1.0 if values.dtype.kind == "f" else 65535.0
+    finite = np.isfinite(values)
+    low, high = (float(values[finite].min()), float(values[finite].max())) if finite.any() else (0.0, 0.0)
+    if low >= 0 and white / 4 < high <= white:
+        low, high = 0, white
+    elif low == high:  # one shade, shown as in the fewest bits that hold it
+        low, high = 0, next((top for top in (1, 255, 4095, 16383) if high <= top), high)
+    scaled = np.nan_to_num((values.astype(np.float32) - low) * (255 / (high - low or 1)))
+    return Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
+
+
+def _faint_colour(path: Path | str, image: Image.Image) -> Image.Image | None:
+    """Pillow keeps only the top byte of 16-bit colour, which holds little of 12-bit data. OpenCV reads it all."""
+    if image.mode != "RGB" or np.asarray(image).max() >= 64:
+        return None
+    import cv2
+
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    return None if values is None else _in_8_bits(values[..., 2::-1])
+
+
 def _as_shown(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
-        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.mode == "F":
-        values = np.nan_to_num(np.asarray(image))
-        return Image.fromarray((values * (255 / max(values.max(), 1))).clip(0, 255).round().astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white
+        return _in_8_bits(np.asarray(image))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode in ("L", "RGB") else image.convert("RGB")

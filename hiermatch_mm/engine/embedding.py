@@ -12,7 +12,7 @@ from hiermatch_mm.datasets import Images, ImageSet
 from hiermatch_mm.progress import prefetched, progress_bar
 
 _BATCH = 16
-_REVISION = 1  # raise it when a change in decoding or pooling makes old features wrong
+_REVISION = 2  # raise it when a change in decoding or pooling makes old features wrong
 
 
 class Features:
