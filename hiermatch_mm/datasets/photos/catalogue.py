@@ -13,12 +13,12 @@ import numpy as np
 from hiermatch_mm.datasets.photos.coco import read_coco
 from hiermatch_mm.datasets.photos.folders import read_folders
 from hiermatch_mm.datasets.photos.label_file import read_label_file, read_taxonomy
-from hiermatch_mm.datasets.photos.locate import Locator, describe_passed_over, walk_images
+from hiermatch_mm.datasets.photos.locate import Locator, describe_passed_over, existing, walk_images
 from hiermatch_mm.datasets.photos.nabirds import is_nabirds, read_nabirds
 from hiermatch_mm.datasets.photos.names import UNKNOWN_NAMES, Speller, fold_heading
 from hiermatch_mm.datasets.photos.records import MAX_IMAGES, PARTS, Cells, Problems, Records
 from hiermatch_mm.datasets.photos.tree import build_tree
-from hiermatch_mm.errors import HierMatchError, nearest, require
+from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.structures import Hierarchy, LabelTable
 
 
@@ -83,11 +83,11 @@ def read_catalogue(
     """
     problems, speller = Problems(), Speller(UNKNOWN_NAMES if unknown is None else unknown)
     require(not levels or len(set(map(fold_heading, levels))) == len(levels), "--levels names a level twice.")
-    folder = None if images is None else _existing(images)
+    folder = None if images is None else existing(images)
     require(folder is None or folder.is_dir(), f"{images} is not a folder.")
     tree: Hierarchy | None
     if isinstance(taxonomy, str | Path):
-        classes = read_taxonomy(_existing(taxonomy), levels, speller, problems)
+        classes = read_taxonomy(existing(taxonomy), levels, speller, problems)
         tree, closed = build_tree([classes], levels, None, False, speller, problems)[0], True
     else:
         tree, closed = taxonomy, False
@@ -97,7 +97,7 @@ def read_catalogue(
     for given in labels:
         file, part = given if isinstance(given, tuple) else (given, "")
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
-        sources.append(_read(_existing(file), levels, known, speller, problems))
+        sources.append(_read(existing(file), levels, known, speller, problems))
         forced.append(part)
         if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
             raise HierMatchError(
@@ -135,14 +135,6 @@ def read_catalogue(
         sources,
         problems,
     )
-
-
-def _existing(name: str | Path) -> Path:
-    path = Path(name).expanduser()
-    if not path.exists():
-        match = nearest(path.name, os.listdir(path.parent), cutoff=0.7) if path.parent.is_dir() else None
-        raise HierMatchError(f"There is no {path}." + (f" Did you mean {path.with_name(match)}?" if match else ""))
-    return path
 
 
 def _read(

@@ -17,6 +17,8 @@ IMAGE_HEADINGS = (
 )
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
 _PATH_PART = re.compile(r">(?:</?[A-Za-z]\w*>|[^>])*")  # the ">" of a tag such as <b> separates nothing
+# #REF!, #VALUE!, #DIV/0! and the rest, in any language of Excel's, and LibreOffice's own. #N/A means "unknown".
+_FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#GETTING_DATA|Err:\d{3}")
 _SAMPLE, _SHARED = 20_000, 100_000
 
 
@@ -36,6 +38,7 @@ def read_label_file(
     not_labels = (*image_columns, split, *map(table.find, _SUGGESTION_HEADINGS))
     others = [at for at in range(len(table.header)) if at not in not_labels]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
+    rows = _without_formula_errors(table, rows, [image, split, *columns], speller, problems)
     _require_whole_species(table, rows, columns, speller)
     unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
 
@@ -61,6 +64,7 @@ def read_taxonomy(path: Path, levels: Sequence[str] | None, speller: Speller, pr
     table = read_table(path, None, "the names of the levels")
     rows = _padded(table, problems)
     columns, names = _choose(table, rows, range(len(table.header)), levels, None, speller, problems)
+    rows = _without_formula_errors(table, rows, columns, speller, problems)
     return Records(path, [(number, "", _labels(cells, columns, names), "") for number, cells in rows], names)
 
 
@@ -83,6 +87,27 @@ def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
         problems.raise_errors()
     require(rows, f"{table.path} has no rows under its header.")
     return rows
+
+
+def _without_formula_errors(
+    table: Table, rows: list[tuple[int, Cells]], columns: Sequence[int | None], speller: Speller, problems: Problems
+) -> list[tuple[int, Cells]]:
+    """Report each cell in use that holds a spreadsheet's error, in a workbook or in a CSV saved from one."""
+    broken = set()
+    for at in (at for at in columns if at is not None):
+        marked = {cells[at] for _, cells in rows if "#" in cells[at] or "Err:" in cells[at]}
+        errors = {cell for cell in marked if _FORMULA_ERROR.fullmatch(cell.strip())}
+        errors = {cell for cell in errors if not speller.is_unknown(fold(cell))}
+        for number, cells in rows if errors else ():
+            if cells[at] in errors:
+                from openpyxl.utils import get_column_letter
+
+                broken.add(number)
+                problems.errors.append(
+                    f"{table.path}, row {number}: cell {get_column_letter(at + 1)}{number} holds {cells[at].strip()}, "
+                    "the error of a formula. Mend it or clear it."
+                )
+    return [row for row in rows if row[0] not in broken] if broken else rows
 
 
 def _choose(

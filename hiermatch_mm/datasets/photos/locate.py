@@ -3,10 +3,11 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hiermatch_mm.datasets.decode import SUFFIXES
+from hiermatch_mm.errors import HierMatchError, nearest
 
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__")
 _OTHER_PHOTOS = (".heic", ".heif", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2", ".jxl", ".psd")
@@ -19,7 +20,7 @@ def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] =
         return
     try:
         with os.scandir(root) as entries:
-            found = sorted((entry.is_dir(), entry.name) for entry in entries)
+            found = sorted(_list_entries(entries, passed_over))
     except OSError as error:
         passed_over[f"The folder {root} was left out: {error.strerror}."] += 1
         return
@@ -33,6 +34,30 @@ def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] =
             yield os.path.join(root, name)
         elif suffix in _OTHER_PHOTOS:
             passed_over[suffix] += 1
+
+
+def _list_entries(entries: Iterable[os.DirEntry[str]], passed_over: Counter[str]) -> Iterator[tuple[bool, str]]:
+    for entry in entries:
+        try:
+            yield entry.is_dir(), entry.name
+        except OSError as error:  # a link that leads to itself, or somewhere forbidden
+            passed_over[f"{entry.path} was left out: {error.strerror}."] += 1
+
+
+def require_some(paths: Sequence[str]) -> None:
+    """Refuse a folder that is not there, and a list of images of which none is."""
+    missing = [path for path in paths if not os.path.exists(path)]
+    for path in missing:
+        if len(missing) == len(paths) or os.path.splitext(path)[1].lower() not in (*SUFFIXES, *_OTHER_PHOTOS):
+            existing(path)
+
+
+def existing(name: str | Path) -> Path:
+    path = Path(name).expanduser()
+    if not path.exists():
+        match = nearest(path.name, os.listdir(path.parent), cutoff=0.7) if path.parent.is_dir() else None
+        raise HierMatchError(f"There is no {path}." + (f" Did you mean {path.with_name(match)}?" if match else ""))
+    return path
 
 
 def describe_passed_over(root: Path | str, passed_over: Counter[str]) -> list[str]:

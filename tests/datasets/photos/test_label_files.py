@@ -9,7 +9,7 @@ import pytest
 from hiermatch_mm.apis import check
 from hiermatch_mm.datasets.photos import label_file, read_catalogue, records, tree
 from hiermatch_mm.errors import HierMatchError
-from tests.support.photos import labels_of, photo, read
+from tests.support.photos import labels_of, photo, read, write_table
 
 ROWS = [
     ["image", "family", "genus", "species"],
@@ -321,3 +321,26 @@ def test_limits_are_enforced(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(HierMatchError, match=r"labels\.csv.*limit"):
         read(text())
+
+
+@pytest.mark.parametrize("name", ["labels.xlsx", "labels.csv"])
+@pytest.mark.parametrize("error", ["#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#BEZUG!", "#¡REF!", "Err:502"])
+def test_a_formulas_error_is_named_by_its_cell_and_is_no_class(name, error):
+    rows = [
+        ["image", "family", "species", "weight"],
+        ["a.jpg", "Felidae", "leo", error],  # in a column that is not read
+        ["b.jpg", "Felidae", error, 2],
+        [error, "Felidae", "leo", 3],
+        ["c.jpg", "Felidae", "#N/A", 4],
+        ["d.jpg", "Felidae", "#1 pick!", 5],
+    ]
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(name) if name.endswith("xlsx") else write_table(name, rows)
+    catalogue = read(name=name)
+    assert [message.partition(" holds ")[0] for message in catalogue.problems.errors] == [
+        f"{name}, row 4: cell A4",
+        f"{name}, row 3: cell C3",
+    ]
+    assert catalogue.labels.hierarchy.names[-1] == ("#1 pick!", "leo")

@@ -182,3 +182,13 @@ def test_every_nabirds_config_trains_on_stand_ins(nabirds, path):
         loader.num_workers = 1
     metrics = train(cfg)
     assert (metrics["val"]["images"], metrics["test"]["images"]) == (8, 4)
+
+
+@pytest.mark.parametrize("link", ["loop", "loop.jpg"])
+def test_a_link_to_itself_costs_only_that_link(link):
+    for name in ("sorted/cat/a.png", "sorted/cat/z.png", "sorted/dog/b.png"):
+        photo(name)
+    Path("sorted/cat", link).symlink_to(link)
+    catalogue = read(name="sorted")
+    assert list(labels_of(catalogue).values()) == ["cat", "cat", "dog"]
+    assert [f"{link} was left out" in notice for notice in catalogue.problems.notices] == [True]
