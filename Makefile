@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-extra lint
+.PHONY: demo test test-extra test-oldest lint
 
 demo: .venv/.package
 	$(BIN)/python tools/train.py configs/demo/fashion_mnist.py
@@ -12,6 +12,11 @@ test: .venv/.dev
 # These download pretrained models, and need Chromium on the PATH.
 test-extra: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2 -m extra
+
+# The lowest versions that pyproject.toml allows, without the export extra and with it. Give it PYTHON=python3.10.
+test-oldest: .venv-oldest/core/.dev .venv-oldest/export/.dev
+	.venv-oldest/core/bin/python -m pytest -q -n 2 -k "not onnx"
+	.venv-oldest/export/bin/python -m pytest -q -n 2 -k onnx
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,4 +34,12 @@ lint: .venv/.dev
 
 .venv/.dev: .venv/.package
 	$(BIN)/python -m pip install --quiet --editable ".[dev,export]"
+	touch $@
+
+.venv-oldest/core/.dev: FLOORS := /^dependencies/,/^]/
+.venv-oldest/export/.dev: FLOORS := /^export/
+.venv-oldest/%/.dev: pyproject.toml setup.py
+	$(PYTHON) -m venv $(@D)
+	sed -n '$(FLOORS)p' pyproject.toml | grep -o '[a-z0-9-]*>=[0-9.]*' | tr '>' '=' > $(@D)/floors.txt
+	$(@D)/bin/python -m pip install --quiet --requirement $(@D)/floors.txt --editable ".[dev]"
 	touch $@

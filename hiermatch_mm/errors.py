@@ -1,12 +1,25 @@
-"""The error that users see as a message, and helpers for wording it."""
+"""The errors and notices that users see as messages, and helpers for wording them."""
 
 import difflib
+import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
 class HierMatchError(Exception):
     """A fault that the user can mend. Commands print its message without a traceback."""
+
+
+class Notice(UserWarning):
+    """Something that a user should hear, though the work goes on."""
+
+
+class Signalled(KeyboardInterrupt):
+    """A command ended early, on a signal."""
+
+    def __init__(self, signal_number: int, advice: str = "") -> None:
+        super().__init__(f"Stopped by {signal.Signals(signal_number).name}. {advice}".strip())
+        self.signal_number = signal_number
 
 
 def require(condition: object, message: str) -> None:

@@ -1,8 +1,9 @@
-"""File writes that happen whole or not at all."""
+"""File writes that happen whole or not at all. Results go through `outputs`, which decides what may be replaced."""
 
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,10 +11,15 @@ from typing import Any, BinaryIO
 from hiermatch_mm.errors import HierMatchError
 
 
+def partial_of(path: Path) -> Path:
+    """Where a file lies until it is whole."""
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, before_replacing: Callable[[Path], None] | None = None) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once all of it is on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_of(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -21,6 +27,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if before_replacing:
+                before_replacing(partial)
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
@@ -28,13 +36,16 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         raise HierMatchError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode())
+def checksum(path: Path | str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
-def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
-    write_text(path, json.dumps(content, indent=indent, ensure_ascii=False) + "\n")
+def to_json(content: Any, indent: int | None = 2) -> bytes:
+    return (json.dumps(content, indent=indent, ensure_ascii=False) + "\n").encode()
 
 
 def read_json(path: Path) -> Any:

@@ -1,4 +1,7 @@
-"""Time a training step against Algorithm 1 in plain PyTorch, on this machine's CPU or GPU."""
+"""Time a training step against Algorithm 1 in plain PyTorch, on this machine's CPU or GPU.
+
+Every contender computes in the config's precision. For float32, add --cfg-options cpu.amp=False gpu.amp=False.
+"""
 
 import argparse
 import json
@@ -10,17 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.config import Config
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from benchmarks import baseline, ours, parts, peer
-from benchmarks.turns import Timing, take_turns
+from benchmarks.turns import Timing, precision, take_turns
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.engine.data import load_data
-from hiermatch_mm.engine.precision import wants_amp
 
 SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos", "photos_amp")
 GPU = torch.cuda.is_available()
@@ -58,8 +59,6 @@ def measure(suite: str, paper: dict[str, Any], args: argparse.Namespace) -> dict
         {"network_only": partial(ours.network_only, paper), "baseline": partial(baseline.plain, paper, False)},
         {"baseline_channels_last": partial(baseline.plain, paper, True)},
     ]
-    if not GPU and wants_amp(Config(paper)):  # the baselines do not, so show what is left without it
-        heats[1]["step_float32"] = partial(ours.whole_step, paper | {"cpu": None})
     if args.semilearn and suite == "fixmatch":
         heats.append({"semilearn": partial(peer.flat_fixmatch, paper, args.semilearn)})
     timings = {"step": Timing()}
@@ -97,13 +96,13 @@ def run(args: argparse.Namespace) -> None:
             }.items()
         }
         if suite in ("fixmatch", "mixmatch"):
-            dtype = torch.bfloat16 if wants_amp(Config(paper)) or paper["model"].get("amp") else torch.float32
+            dtype = precision(paper)
             machine["precision"] = str(dtype).removeprefix("torch.")
             rate = machine["matmul_gflops"] = matrix_rate(dtype, args.rounds)
             share = results[suite]["share_of_matmul"] = ours.operations(paper) / found["step"].median / 1e6 / rate
             lines.append(
                 f"The {suite} step reaches {share:.0%} of the matrix-product rate of {rate:,.0f} GFLOP/s "
-                f"in {machine['precision']}."
+                f"in {machine['precision']}, the precision of every contender."
             )
     if args.json:
         print(json.dumps(results | {"machine": machine}))

@@ -14,6 +14,8 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--data-root", default="data/cifar100")
     args = parser.parse_args()
+    if args.out.exists() and any(args.out.iterdir()):
+        parser.error(f"{args.out} is not empty.")
     data = CIFAR100(args.data_root).load()
     data = LabelSplit.choose(data, SplitSettings((2500, 7500)), seed=0).apply(data)
     train = data.train.take(np.concatenate([data.train.labels.labelled(0), data.train.labels.unlabelled(0)[:5000]]))

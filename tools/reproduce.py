@@ -11,9 +11,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hiermatch_mm.cli.command import Parser, add_config_options, count, run_safely
+from hiermatch_mm.cli.command import Parser, add_config_options, add_overwrite, count, run_safely
 from hiermatch_mm.errors import require
-from hiermatch_mm.files import read_json, write_text
+from hiermatch_mm.files import read_json
+from hiermatch_mm.outputs import Output
 from hiermatch_mm.reports.spreadsheet import write_csv
 from paper_tables import ROWS, Row
 
@@ -26,6 +27,10 @@ def results_folder(args: argparse.Namespace) -> Path:
     scale = f"cpu_{CPU_STEPS}" if args.scale == "cpu" else args.scale
     options = " ".join(sorted(args.cfg_options))
     return args.work_dir / (f"{scale}_{zlib.crc32(options.encode()):08x}" if options else scale)
+
+
+def output(path: Path, args: argparse.Namespace) -> Output:
+    return Output(path, "reproduce", (), args.overwrite, "Move it away, or replace it with --overwrite.")
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,8 @@ def write_table(number: int, plan: dict[tuple[Row, str], list[Run]], args: argpa
     note += f" Options: {' '.join(args.cfg_options)}." * bool(args.cfg_options)
     cells = "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *lines))
     path = results_folder(args) / f"table{number}.md"
-    write_text(path, f"Table {number}.{note}\n\n{cells}")
-    write_csv(path.with_suffix(".csv"), header, lines)
+    output(path, args).write(f"Table {number}.{note}\n\n{cells}".encode())
+    write_csv(output(path.with_suffix(".csv"), args), header, lines)
     print(path.read_text(encoding="utf-8"))
 
 
@@ -116,7 +121,8 @@ def plot(plan: dict[tuple[Row, str], list[Run]], args: argparse.Namespace) -> No
     axes.spines[["top", "right"]].set_visible(False)
     if axes.lines:
         figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=8)
-    figure.savefig(args.plot, dpi=130)
+    with output(args.plot, args).open() as file:
+        figure.savefig(file, format=args.plot.suffix[1:] or None, dpi=130)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -134,6 +140,8 @@ def main(args: argparse.Namespace) -> int:
     require(wanted <= budgets, f"--rows must be among: {' '.join(sorted(budgets))}")
     chosen = (run for (row, _), runs in plan.items() if row.budget_text.replace(" ", "") in wanted for run in runs)
     failed = 0
+    if args.plot:
+        output(args.plot, args).check()
     for run in [run for run in dict.fromkeys(chosen) if not run.scores() and not args.no_run]:
         if args.print_commands:
             print(shlex.join(["python", "tools/train.py", *run.arguments]))
@@ -168,6 +176,7 @@ if __name__ == "__main__":
     parser.add_argument("--print-commands", action="store_true", help="print the runs that are left, for a cluster")
     parser.add_argument("--no-run", action="store_true", help="only make the tables")
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw accuracy against fine labels")
+    add_overwrite(parser)
     add_config_options(parser)
     arguments = parser.parse_args()
     sys.exit(run_safely(lambda: main(arguments)))

@@ -13,7 +13,7 @@ default_hooks = dict(
 )
 visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])
 
-env_cfg = dict(cudnn_benchmark=False, dist_cfg=dict(timeout=1800))
+env_cfg = dict(dist_cfg=dict(timeout=1800))
 randomness = dict(seed=0, deterministic=False)
 log_level = "INFO"
 load_from = None

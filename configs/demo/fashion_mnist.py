@@ -6,8 +6,8 @@ split = dict(budget=(200, 1000), val_size=500)
 
 data_preprocessor = dict(
     type="ViewPreprocessor",
-    mean=(73.0,),
-    std=(90.0,),
+    dataset_mean=(73.0,),
+    dataset_std=(90.0,),
     weak=[dict(type="RandomCrop", padding=2), dict(type="RandomFlip")],
     strong=[dict(type="RandAugment"), dict(type="Cutout", size=0.4)],
 )

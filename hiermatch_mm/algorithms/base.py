@@ -12,7 +12,12 @@ Network = Callable[[Tensor], list[Tensor]]
 """Maps views `[n, ...]` to log-probabilities `[n, classes]` per level."""
 
 Terms = dict[str, Tensor]
-"""Named values `[levels]`. All are logged; those named `loss_*` add up to the objective."""
+"""Named values `[levels]`. All are logged; those with "loss" in their name add up to the objective."""
+
+
+def is_loss(name: str) -> bool:
+    """Whether a term is trained on, by mmengine's rule."""
+    return "loss" in name
 
 
 class Algorithm(nn.Module, ABC):

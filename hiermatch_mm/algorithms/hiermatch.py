@@ -7,7 +7,8 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
-from hiermatch_mm.algorithms.base import Terms
+from hiermatch_mm.algorithms.base import Terms, is_loss
+from hiermatch_mm.errors import require
 from hiermatch_mm.models import Classifier
 from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
@@ -40,7 +41,10 @@ class HierMatch(BaseModel):
         self.image_shape = tuple(image_shape)
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
         self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, frozen, lift_rare)
-        if statistics := getattr(self.classifier.backbone, "normalisation", None):
+        statistics = getattr(self.classifier.backbone, "normalisation", None)
+        # Random weights have no statistics of their own, and take the dataset's if the config states them.
+        is_random = not getattr(self.classifier.backbone, "pretrained", True)
+        if statistics and not (is_random and self.data_preprocessor.knows_dataset):
             self.data_preprocessor.set_default_statistics(*statistics)
         self.algorithm = MODELS.build(algorithm, default_args={"hierarchy": hierarchy})
         self.data_preprocessor.labelled_views = self.algorithm.labelled_views
@@ -58,11 +62,21 @@ class HierMatch(BaseModel):
 
     def forward(self, inputs: ViewBatch | Tensor, data_samples: None = None, mode: str = "tensor") -> Any:
         """Return `Terms` in "loss" mode, and otherwise log-probabilities per level."""
-        if mode == "loss":
+        if mode != "loss":
+            return self.classifier(inputs)
+        # Under an AmpOptimWrapper only the network keeps autocast: float16 rounds small probabilities to 0.
+        device = self.data_preprocessor.device.type
+        if not torch.is_autocast_enabled(device):
             return self.algorithm(self.classifier, inputs)
-        return self.classifier(inputs)
+        network = torch.autocast(device, torch.get_autocast_dtype(device))(self.classifier)
+        with torch.autocast(device, enabled=False):
+            return self.algorithm(network, inputs)
 
     def parse_losses(self, losses: Terms) -> tuple[Tensor, Terms]:
         """Return the objective, and the terms to log. They stay on the device until they are logged."""
-        objective = torch.stack([value for name, value in losses.items() if name.startswith("loss")]).sum()
-        return objective, {name: value.detach() for name, value in losses.items()}
+        for name, value in losses.items():
+            is_term = isinstance(value, Tensor) and value.shape == (self.hierarchy.depth,)
+            require(is_term, f"The algorithm's term '{name}' must be a tensor with one value for each level.")
+        trained = [value for name, value in losses.items() if is_loss(name)]
+        require(trained, f"None of the algorithm's terms has 'loss' in its name: {', '.join(losses)}.")
+        return torch.stack(trained).sum(), {name: value.detach() for name, value in losses.items()}

@@ -5,9 +5,10 @@ from hiermatch_mm.apis.checking import CheckResult, check
 from hiermatch_mm.apis.evaluating import evaluate
 from hiermatch_mm.apis.exporting import export
 from hiermatch_mm.apis.fitting import fit
-from hiermatch_mm.apis.predictor import Notice, Prediction, Predictor
+from hiermatch_mm.apis.predictor import Prediction, Predictor
 from hiermatch_mm.apis.reporting import report
 from hiermatch_mm.apis.run import test, train
+from hiermatch_mm.errors import Notice
 
 __all__ = [
     "CheckResult",

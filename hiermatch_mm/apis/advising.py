@@ -12,11 +12,11 @@ from torch.nn import functional as F
 
 from hiermatch_mm.apis.cross_validation import out_of_fold
 from hiermatch_mm.apis.evaluating import Labels, log_probs_of, open_images, read_for
-from hiermatch_mm.apis.predictor import Notice, Predictor
+from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.datasets import ImageSet
 from hiermatch_mm.engine.embedding import embed
-from hiermatch_mm.errors import require
+from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, within_label
 
@@ -94,7 +94,8 @@ def audit(predictor: Predictor, labels: Labels, *, skip_bad_images: bool = False
     if not predictor.model.classifier.frozen:
         advice = "This backbone may have learnt wrong labels by heart. A model from the frozen recipe finds more."
         warnings.warn(advice, Notice, stacklevel=2)
-    doubts, paths = doubt_labels(embed(predictor.model, images)), images.hierarchy.paths
+    device = str(predictor.device) if predictor.device.type == "cuda" else "cpu"
+    doubts, paths = doubt_labels(embed(predictor.model, images), device), images.hierarchy.paths
     suspects = []
     for row in np.argsort(-doubts.score, kind="stable").tolist():
         label = images.labels.path(row)
@@ -104,9 +105,10 @@ def audit(predictor: Predictor, labels: Labels, *, skip_bad_images: bool = False
     return suspects
 
 
-def doubt_labels(features: ImageSet) -> Doubts:
+def doubt_labels(features: ImageSet, device: str | None = None) -> Doubts:
     """Weigh the label of each embedded image against out-of-fold predictions of the frozen recipe's head."""
-    cfg, decoder, size = load_config(CONFIGS / "recipes" / "frozen.py"), Decoder(features.hierarchy), len(features)
+    cfg = load_config(CONFIGS / "recipes" / "frozen.py", {"device": device})
+    decoder, size = Decoder(features.hierarchy), len(features)
     doubts = Doubts(np.zeros(size), np.zeros(size, dtype=np.int64), np.zeros(size))
     for rows, log_probs in out_of_fold(cfg, features, cfg.cross_validation):
         part = Doubts.weigh(decoder, log_probs, torch.from_numpy(features.labels.values[rows]))

@@ -8,13 +8,19 @@ from mmengine.config import Config
 
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.loader import LoaderSettings
+from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import DATA_SAMPLERS, MODELS
 from hiermatch_mm.reports.batch_picture import Strip, draw_batch
 from hiermatch_mm.structures import UNKNOWN
 
 
-def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8) -> list[Path]:
-    """Write a picture of each of the run's first batches, and return their paths."""
+def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8, overwrite: bool = False) -> list[Path]:
+    """Write a picture of each of the run's first batches, and return their paths.
+
+    A frozen backbone sees each image once, through the `test` transforms, so that is the view drawn for it.
+    """
+    remedy = "Choose another --output-dir, or replace it with --overwrite."
+    pictures = [Output(folder / f"batch_{at}.png", "browse", (), overwrite, remedy).check() for at in range(batches)]
     data, _ = load_data(cfg)
     loader = LoaderSettings(**cfg.train_dataloader)
     defaults = {"dataset": data.train, "batch_size": loader.per_process(1), "seed": cfg.randomness.seed or 0}
@@ -23,8 +29,7 @@ def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8) -> lis
     settings = cfg.get("data_preprocessor") or {}
     preprocessor = MODELS.build({"type": "ViewPreprocessor", **settings})
 
-    paths = []
-    for number in range(batches):
+    for number, picture in enumerate(pictures):
         batch = data.train[sampler.plan(number)]
         rng = np.random.default_rng(batch.plan.seed)
         labelled = torch.arange(len(batch.labels)) < batch.plan.num_labelled
@@ -36,12 +41,11 @@ def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8) -> lis
             ("Unlabelled rows", ~labelled, algorithm.unlabelled_views),
         ):
             if rows.any() and names:
-                images = batch.images[rows]
+                images, names = batch.images[rows], ("test",) if cfg.model.get("frozen") else names
                 views = {"original": images[:columns]}
                 for at, name in enumerate(names, start=1):
                     heading = name if names.count(name) == 1 else f"{name} {at}"
                     views[heading] = preprocessor.augment(images, name, rng)[:columns]
                 strips.append((f"{title} ({rows.sum()} in the batch)", batch.labels[rows][:columns], views))
-        paths.append(folder / f"batch_{number}.png")
-        draw_batch(strips, data.hierarchy, paths[-1])
-    return paths
+        draw_batch(strips, data.hierarchy, picture)
+    return [picture.path for picture in pictures]

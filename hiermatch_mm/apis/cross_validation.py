@@ -3,6 +3,7 @@
 import copy
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -22,12 +23,15 @@ def train_head(cfg: Config, features: ImageSet) -> Callable[[ImageSet], Tensor]:
     """
     cfg = copy.deepcopy(cfg)
     cfg.model.backbone, cfg.model.neck = {"type": "Identity"}, None
-    cfg.update(launcher="none", resume=False, load_from=None, log_level="ERROR", visualizer=None, custom_hooks=None)
+    cfg.update(launcher="none", resume=False, load_from=None, log_level="ERROR", visualizer=None)
+    cfg.custom_hooks = [hook for hook in cfg.get("custom_hooks") or () if "EMAHook" in str(hook["type"])]
     cfg.default_hooks = {"logger": None, "checkpoint": None, "pseudo_labels": None, "ema": cfg.default_hooks.get("ema")}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cfg.work_dir:
         runner = HierMatchRunner(cfg, Splits(features))
-        runner.train()
-    runner.call_hook("before_val")  # swaps in the averaged weights
+        with closing(runner):
+            runner.train()
+    for moment in ("before_val", "before_val_epoch"):  # one of them swaps in the averaged weights
+        runner.call_hook(moment)
     model = runner.module.eval()
 
     @torch.no_grad()

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.apis.predictor import Notice, Predictor
+from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.apis.privacy import label_marks, mark
 from hiermatch_mm.datasets import ImageSet
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.datasets.photos import Catalogue, read_catalogue
 from hiermatch_mm.datasets.photos.inspection import readable
 from hiermatch_mm.engine.embedding import embed
-from hiermatch_mm.errors import require
+from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.answers import score_answers
 from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.progress import prefetched, progress_bar
@@ -69,8 +70,8 @@ def evaluate(
     threshold = predictor.threshold(accuracy)
     catalogue = read_for(predictor, labels, **reading)
     split = split or ("test" if len(catalogue.rows("test")) else "all")
-    trained_on = predictor.meta["config"]["dataset"].get("labels") or ()
-    if split in ("train", "all") and any(str(source.path.absolute()) in trained_on for source in catalogue.sources):
+    trained_on = label_marks(predictor.meta)
+    if split in ("train", "all") and any(mark(source.path) in trained_on for source in catalogue.sources):
         warnings.warn("The model was trained on these labels, so this score flatters it.", Notice, stacklevel=2)
     rows = catalogue.labels.labelled(0)
     rows = rows if split == "all" else np.intersect1d(rows, catalogue.rows(split))

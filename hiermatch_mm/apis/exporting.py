@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from hiermatch_mm.algorithms import HierMatch
-from hiermatch_mm.apis.model_folder import open_model
+from hiermatch_mm.apis.model_folder import ModelFolder, open_model
 from hiermatch_mm.engine.saved_model import rebuild
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation import Decoder
-from hiermatch_mm.files import atomic_write
+from hiermatch_mm.outputs import Output
 
 
 class _Exported(nn.Module):
@@ -29,7 +29,7 @@ class _Exported(nn.Module):
         return (*self.decoder.answer(log_probs), log_probs.exp())
 
 
-def export(model: str | Path, out: str | Path) -> float:
+def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> float:
     """Write the file, after checking it in ONNX Runtime. Returns the largest difference in probability.
 
     The input `images` is uint8 `[n, channels, height, width]`. The outputs are `path` and
@@ -37,10 +37,12 @@ def export(model: str | Path, out: str | Path) -> float:
     """
     missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
     require(not missing, f"Export needs more packages: pip install {' '.join(missing)}")
+    require(torch.__version__ >= "2.9", f"Export needs torch 2.9 or later, and this is {torch.__version__}.")
     import onnx
     import onnxruntime
 
     path, checkpoint = open_model(model)
+    output = Output(Path(out), "export", ModelFolder(path.parent).read_with(path), overwrite).check()
     built = rebuild(checkpoint, path)
     built.classifier.amp = False
     module = _Exported(built).eval().requires_grad_(False)
@@ -75,6 +77,5 @@ def export(model: str | Path, out: str | Path) -> float:
     (found,) = session.run(["probabilities"], {"images": pixels})
     difference = float(np.abs(found - module(torch.from_numpy(pixels))[-1].numpy()).max())
     require(difference < 1e-3, f"ONNX Runtime's probabilities differ by {difference:.2g}, so nothing was written.")
-    with atomic_write(Path(out)) as file:
-        file.write(content)
+    output.write(content)
     return difference

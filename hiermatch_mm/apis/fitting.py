@@ -1,8 +1,6 @@
 """From labels to a model folder."""
 
-import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +8,14 @@ from mmengine.config import Config
 
 from hiermatch_mm.apis.model_folder import ModelFolder
 from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.apis.privacy import without_paths
 from hiermatch_mm.apis.recipes import recipe_config
-from hiermatch_mm.apis.reporting import report
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.engine.checkpoint import read_checkpoint
-from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.apis.unfinished import work_folder_in
+from hiermatch_mm.engine.checkpoint import to_plain
+from hiermatch_mm.engine.data import files_named, flatten
+from hiermatch_mm.engine.saved_model import settings_to_rebuild
+from hiermatch_mm.errors import require
 
 PathLike = str | Path
 
@@ -36,6 +37,7 @@ def fit(
     skip_bad_images: bool = False,
     resume: bool = False,
     overwrite: bool = False,
+    device: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Predictor:
     """Train on label files or class folders, write a model folder, and return its predictor.
@@ -47,7 +49,8 @@ def fit(
         backbone: A timm name, or "mmpretrain/" and a name from its model zoo.
         weights: A local file with the backbone's weights.
         resume: Continue a fit that was stopped.
-        overwrite: Replace the model in `out`, once the new one is trained.
+        overwrite: Replace the model in `out`, once the new one is trained. No other file is touched.
+        device: "cpu", "cuda" or "cuda:N". By default, a GPU if one works.
         options: Config settings, as for `--cfg-options`.
     """
     dataset = {
@@ -61,47 +64,26 @@ def fit(
     }
     settings = {"train_cfg.max_iters": steps, "randomness.seed": seed}
     cfg = recipe_config(recipe, _given(dataset), backbone, weights, _given(settings) | dict(options or {}))
+    device = device or cfg.get("device")
+    cfg.pop("device", None)
+    _require_portable(cfg)
 
     folder = ModelFolder(out)
-    _make_room(folder, resume, overwrite)
-    run_cfg = Config(cfg.to_dict() | {"work_dir": str(folder.run.path), "resume": resume})
-    try:
-        metrics = train(run_cfg)
-    except HierMatchError:
-        if not (folder.run.history.exists() or folder.run.steps()):  # it never started, so leave nothing behind
-            shutil.rmtree(folder.run.path)
-            with suppress(OSError):
-                folder.path.rmdir()
-        raise
-    checkpoint = read_checkpoint(folder.run.path / metrics.pop("checkpoint"))
-    folder.save(checkpoint, cfg.pretty_text, {key: value for key, value in metrics.items() if key != "work_dir"})
-    for path in (
-        *folder.run.path.glob("*.pth"),
-        folder.run.metrics,
-        folder.run.path / "last_checkpoint",
-        folder.run.path / "config.py",
-    ):
-        path.unlink(missing_ok=True)
-    report(folder.path, folder.report)
-    return Predictor(folder.path)
+    with work_folder_in(folder, files_named(cfg), resume, overwrite) as run:
+        metrics = train(Config(cfg.to_dict() | {"work_dir": str(run.path), "resume": resume, "device": device}))
+        folder.save(run, cfg, metrics)
+    return Predictor(folder.path, device)
 
 
-def _make_room(folder: ModelFolder, resume: bool, overwrite: bool) -> None:
-    require(not folder.path.is_file(), f"{folder.path} is a file. --out names a folder.")
-    run, unfinished = folder.run, bool(folder.run.steps())
-    ours = run.path / ".fit"
-    if run.path.exists() and any(run.path.iterdir()) and not ours.exists():
-        raise HierMatchError(f"{run.path} is in the way. Choose another --out.")
-    if resume and unfinished:
-        return
-    if taken := folder.taken():
-        require(overwrite, f"{taken[0]} already exists. Choose another --out, or replace the model with --overwrite.")
-    require(overwrite or not unfinished, f"{folder.path} holds an unfinished fit. Add --resume, or --overwrite.")
-    run.lock()  # not from under a fit that is still running
-    run.unlock()
-    shutil.rmtree(run.path)
-    run.path.mkdir()
-    ours.touch()
+def _require_portable(cfg: Config) -> None:
+    """Refuse, before training, a model that its folder could not describe."""
+    model = cfg.to_dict()["model"] | {"data_preprocessor": cfg.to_dict().get("data_preprocessor") or {}}
+    saved = dict(flatten(settings_to_rebuild(without_paths(to_plain(model)), "The model")))
+    for key, value in flatten(model):
+        require(
+            key not in saved or key.endswith(".type") or repr(saved[key]) == repr(value),
+            f"model.{key} is {value!r}, which a model folder cannot hold. It holds plain values, and no paths.",
+        )
 
 
 def _absolute(path: PathLike | None) -> str | None:

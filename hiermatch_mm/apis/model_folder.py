@@ -1,15 +1,26 @@
-"""The folder that `fit` writes: all that prediction needs, wherever it is moved."""
+"""The folder that `fit` writes: all that prediction needs, with no photo and no path of the machine that made it.
 
+Version 2 differs from version 1 in that alone: its mistakes have no thumbnails, its config names
+files without their folders, and it keeps no `run` folder of logs.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hiermatch_mm.engine.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from mmengine.config import Config
+
+from hiermatch_mm.apis.privacy import label_marks, without_paths, without_thumbnails
+from hiermatch_mm.engine.checkpoint import Checkpoint, read_checkpoint, serialise
+from hiermatch_mm.engine.history import read_history
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.files import read_json, write_json, write_text
+from hiermatch_mm.files import read_json, to_json
+from hiermatch_mm.outputs import Output, adopt, has_record, write_together
 from hiermatch_mm.structures import Hierarchy
 
-FORMAT, VERSION = "hiermatch-model", 1
+FORMAT, VERSION = "hiermatch-model", 2
+_SAME_SAVE_SECONDS = 60
 
 
 class ModelFolder:
@@ -24,36 +35,68 @@ class ModelFolder:
         self.history = self.path / "history.jsonl"
         self.mistakes = self.path / "mistakes.json"
         self.report = self.path / "report.html"
-        self.run = WorkFolder(self.path / "run")
+        # Each file, with bytes that it holds if `fit` wrote it.
+        self._signs = {
+            self.weights: b"hiermatch-checkpoint",
+            self.config: b"\nmodel = dict(\n",
+            self.metrics: b'"checkpoint_iter"',
+            self.history: b'{"kind": "start"',
+            self.mistakes: b"",
+            self.report: b": training report</title>",
+            self.description: FORMAT.encode(),
+        }
 
-    def taken(self) -> list[Path]:
-        """The files that saving a model here would replace."""
-        return [
-            path
-            for path in (
-                self.weights,
-                self.description,
-                self.config,
-                self.metrics,
-                self.report,
-                self.history,
-                self.mistakes,
-            )
-            if path.exists()
-        ]
+    def holds_model(self) -> bool:
+        return self.description.is_file() and FORMAT.encode() in self.description.read_bytes()
 
-    def save(self, checkpoint: Checkpoint, config: str, metrics: dict[str, Any]) -> None:
-        meta = checkpoint["meta"]
+    def read_with(self, checkpoint: Path) -> list[Path]:
+        """The files that a command may read when it opens this folder, and that checkpoint in it."""
+        return [checkpoint, self.description, self.metrics, self.history, self.mistakes]
+
+    def require_room(self, inputs: Sequence[Path | str]) -> None:
+        """Refuse if saving a model would replace anything but what `fit` wrote."""
+        if self.holds_model() and not has_record(self.path, "fit"):
+            adopt(self.path, (self._output(path) for path in self._signs if self._was_saved_with_the_model(path)))
+        for path in self._signs:
+            self._output(path, inputs).check()
+
+    def save(self, run: WorkFolder, cfg: Config, metrics: dict[str, Any]) -> None:
+        """Make a finished run's best checkpoint the folder's model. `metrics` are the run's own."""
+        from hiermatch_mm.reports.page import render
+
+        trained = read_checkpoint(run.path / metrics["checkpoint"])
+        meta = trained["meta"] | {"label_marks": label_marks(trained["meta"])}
+        meta["config"] = {key: value for key, value in meta["config"].items() if key not in ("work_dir", "device")}
+        meta |= without_paths({key: meta[key] for key in ("config", "model")})
+        checkpoint = {key: trained[key] for key in ("state_dict", "held_out") if key in trained} | {"meta": meta}
+        metrics = {key: value for key, value in metrics.items() if key not in ("checkpoint", "work_dir")}
+        history = read_history(run.history)
+        mistakes = without_thumbnails(read_json(run.mistakes)) if run.mistakes.exists() else []
         hierarchy = Hierarchy.from_dict(meta["hierarchy"])
-        write_checkpoint({key: value for key, value in checkpoint.items() if key != "training"}, self.weights)
-        write_text(self.config, config)
-        for theirs, ours in ((self.run.history, self.history), (self.run.mistakes, self.mistakes)):
-            ours.unlink(missing_ok=True)
-            if theirs.exists():
-                theirs.replace(ours)
-        write_json(self.metrics, metrics)
         about = {"release": meta["release"], "levels": hierarchy.levels, "image_shape": meta["image_shape"]}
-        write_json(self.description, {"format": FORMAT, "version": VERSION, **about, "classes": hierarchy.paths[-1]})
+        contents = {
+            self.weights: serialise(checkpoint),
+            self.config: Config(without_paths(cfg.to_dict())).pretty_text.encode(),
+            self.metrics: to_json(metrics),
+            self.history: run.history.read_bytes() if run.history.exists() else b"",
+            self.mistakes: to_json(mistakes),
+            self.report: render(self.path.resolve().name, checkpoint, metrics, history, mistakes),
+            self.description: to_json({"format": FORMAT, "version": VERSION, **about, "classes": hierarchy.paths[-1]}),
+        }
+        write_together({self._output(path, run.inputs): content for path, content in contents.items()})
+
+    def _output(self, path: Path, inputs: Sequence[Path | str] = ()) -> Output:
+        command = "report" if path == self.report else "fit"  # so that `report` can write it again
+        return Output(path, command, inputs, remedy="Move it away, or choose another --out.")
+
+    def _was_saved_with_the_model(self, path: Path) -> bool:
+        """The evidence in a folder with no record: one of version 1, or one that was copied without it."""
+        if not path.is_file() or path.stat().st_mtime > self.description.stat().st_mtime + _SAME_SAVE_SECONDS:
+            return False
+        content = path.read_bytes()
+        if path == self.mistakes:
+            return content.strip() == b"[]" or b'"predicted"' in content
+        return self._signs[path] in content and not (path == self.config and b"#" in content)
 
 
 def open_model(path: Path | str) -> tuple[Path, Checkpoint]:
@@ -65,7 +108,8 @@ def open_model(path: Path | str) -> tuple[Path, Checkpoint]:
     if folder.description.exists():
         about = read_json(folder.description)
         require(isinstance(about, dict) and about.get("format") == FORMAT, f"{path} is not a hiermatch-mm model.")
-        require(about.get("version") == VERSION, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
+        known = about.get("version") in (1, VERSION)
+        require(known, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
         return folder.weights, read_checkpoint(folder.weights)
     run = WorkFolder(folder.path)
     for file in (folder.weights, run.best, *map(run.step, reversed(run.steps()))):

@@ -15,14 +15,12 @@ from torch import Tensor
 from hiermatch_mm.apis.model_folder import open_model
 from hiermatch_mm.datasets.decode import BadImageError, read_image
 from hiermatch_mm.datasets.photos.locate import describe_passed_over, walk_images
+from hiermatch_mm.engine.device import choose_device
 from hiermatch_mm.engine.saved_model import rebuild
+from hiermatch_mm.errors import Notice
 from hiermatch_mm.evaluation import Decoder, Guesses
 from hiermatch_mm.evaluation.answers import answer_depths, calibrate
 from hiermatch_mm.progress import prefetched
-
-
-class Notice(UserWarning):
-    """Something that a user should hear, though the work goes on."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Prediction:
 
 
 class Predictor:
-    """A model from a model folder, a work folder or a checkpoint, on a GPU if there is one.
+    """A model from a model folder, a work folder or a checkpoint, on `device` or else a GPU if one works.
 
     Attributes:
         hierarchy: Its levels and classes.
@@ -53,7 +51,7 @@ class Predictor:
 
     def __init__(self, model: str | Path, device: str | None = None) -> None:
         self.path, checkpoint = open_model(model)
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.device = choose_device(device)
         self.model = rebuild(checkpoint, self.path).to(self.device)
         self.meta = checkpoint["meta"]
         self.hierarchy = self.model.hierarchy

@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from hiermatch_mm.config import CONFIGS, apply_options, check_config, load_config
 from hiermatch_mm.engine.loader import LoaderSettings
-from hiermatch_mm.errors import did_you_mean, require
+from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.registry import DATASETS
 
 RECIPES = {"frozen": 8, "finetune": 5, "scratch": 10}
@@ -46,6 +46,8 @@ def recipe_config(
         require("name" in cfg.model.backbone, "--weights needs a --backbone that names the model they are for.")
         cfg.model.backbone.weights = str(Path(weights).expanduser().absolute())
     cfg.pop("work_dir", None)
+    for key in options.keys() & {"work_dir", "resume"}:
+        raise HierMatchError(f"`fit` sets {key} itself. Use {'--out' if key == 'work_dir' else '--resume'}.")
     apply_options(cfg, options)
     check_config(cfg)
     if not is_file and "train_cfg.max_iters" not in options:

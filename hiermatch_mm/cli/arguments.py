@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.outputs import Output
 
 
 def _names(text: str) -> list[str]:
@@ -52,6 +54,12 @@ def model_path(args: argparse.Namespace) -> str:
         except ImportError as error:
             raise HierMatchError(f"Cannot import {module}: {error}.") from error
     return args.model
+
+
+def table_output(args: argparse.Namespace, inputs: Sequence[str]) -> Output:
+    """The CSV file that `--out` names, once it is known that the command may write it."""
+    require(args.out.suffix.lower() == ".csv", "--out must name a .csv file.")
+    return Output(args.out, args.command, [args.model, *inputs], args.overwrite).check()
 
 
 def add_accuracy(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from hiermatch_mm.cli.command import add_config_options, config_options, count
+from hiermatch_mm.cli.command import add_config_options, add_overwrite, config_options, count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", "--show-number", type=count, default=8, help="images of each kind (default: 8)")
     parser.add_argument("--batches", type=count, default=1, help="batches to draw, a picture each (default: 1)")
     parser.add_argument("--not-show", action="store_true", help="accepted as in OpenMMLab; no window is ever opened")
+    add_overwrite(parser)
     add_config_options(parser)
 
 
@@ -21,5 +22,5 @@ def run(args: argparse.Namespace) -> None:
 
     cfg = load_config(args.config, config_options(args.cfg_options))
     folder = args.output_dir or Path("work_dirs", Path(args.config).stem, "browse")
-    for path in browse(cfg, folder, args.batches, args.show_number):
+    for path in browse(cfg, folder, args.batches, args.show_number, args.overwrite):
         print(f"Wrote {path}")

@@ -1,15 +1,19 @@
 """What all commands share: parsing, and turning errors into messages and exit codes."""
 
 import argparse
+import io
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NoReturn
 
-from hiermatch_mm.errors import HierMatchError, nearest, require
+from hiermatch_mm.errors import HierMatchError, Signalled, nearest, require
 
 
 class Parser(argparse.ArgumentParser):
@@ -48,6 +52,16 @@ def add_config_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a file that this command did not write, or that was edited"
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one that works)")
+
+
 def add_launcher(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm"), help="what started the processes")
     parser.add_argument(
@@ -76,8 +90,11 @@ def run_safely(action: Callable[[], int | None]) -> int:
     """Run a command and return its exit code. Faults that a user can mend print no traceback."""
     logging.raiseExceptions = False  # a log on a full disk
     warnings.filterwarnings("ignore", message=".*MultiScaleDeformableAttention")  # mmcv-lite, about a part we never use
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # its encoding may lack the script of a class or a file name
+            stream.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _unwinding_on_signals():
             warnings.showwarning = _show_warning
             return action() or 0
     except KeyboardInterrupt as stop:
@@ -105,6 +122,25 @@ def run_safely(action: Callable[[], int | None]) -> int:
         message, code = f"error: OpenCV needs system libraries ({error}). Try: apt-get install libgl1 libglib2.0-0", 1
     print(message, file=sys.stderr)
     return code
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Let SIGTERM and a closed terminal end a command as Ctrl-C does, so that it clears away unfinished files."""
+
+    def stop(number: int, frame: object) -> None:
+        raise Signalled(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # only it may set handlers
+    numbers = [number for number in signal.Signals if is_main and number.name in ("SIGTERM", "SIGHUP")]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup still holds
+    for number in numbers:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **_: Any) -> None:

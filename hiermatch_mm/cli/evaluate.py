@@ -4,6 +4,7 @@ import argparse
 import json
 
 from hiermatch_mm.cli.arguments import add_accuracy, add_labels, add_model, model_path, reading
+from hiermatch_mm.cli.command import add_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--split", choices=("train", "val", "test", "all"), help="default: test if the labels have one, and else all"
     )
     add_accuracy(parser)
+    add_device(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -20,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import Predictor, evaluate
     from hiermatch_mm.reports.tables import print_scores
 
-    predictor = Predictor(model_path(args))
+    predictor = Predictor(model_path(args), args.device)
     result = evaluate(predictor, args.labels, split=args.split, accuracy=args.accuracy, **reading(args))
     if args.json:
         print(json.dumps(result))

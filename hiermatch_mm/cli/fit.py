@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from hiermatch_mm.cli.arguments import add_labels, reading
-from hiermatch_mm.cli.command import add_config_options, config_options, count
+from hiermatch_mm.cli.command import add_config_options, add_device, config_options, count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--steps", type=count, metavar="N", help="the number of training steps")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
     group.add_argument("--amp", action="store_true", help="run the backbone in bfloat16: faster on recent processors")
+    add_device(parser)
     add_config_options(parser)
 
 
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.files import read_json
     from hiermatch_mm.reports.tables import print_scores
 
-    names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "resume", "overwrite")
+    names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "resume", "overwrite", "device")
     options = config_options(args.cfg_options) | ({"model.amp": True} if args.amp else {})
     predictor = fit(
         args.labels, args.out, options=options, **reading(args), **{name: getattr(args, name) for name in names}

@@ -1,12 +1,12 @@
 """Name the class of each image, at every level."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from hiermatch_mm.cli.arguments import add_accuracy, add_model, model_path
+from hiermatch_mm.cli.arguments import add_accuracy, add_model, model_path, table_output
+from hiermatch_mm.cli.command import add_device, add_overwrite
 from hiermatch_mm.errors import require
 
 
@@ -14,16 +14,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="images, and folders to search for images")
     parser.add_argument("--out", required=True, type=Path, metavar="FILE.csv", help="the table to write")
+    add_overwrite(parser)
     add_accuracy(parser)
+    add_device(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from hiermatch_mm.apis import Predictor
+    from hiermatch_mm.datasets.photos.locate import require_some
     from hiermatch_mm.progress import progress_bar
     from hiermatch_mm.reports.spreadsheet import as_path, write_csv
 
-    require(args.out.suffix.lower() == ".csv" and not os.path.isdir(args.out), "--out must name a .csv file.")
-    predictor = Predictor(model_path(args))
+    out = table_output(args, args.paths)
+    require_some(args.paths)
+    predictor = Predictor(model_path(args), args.device)
     predictions = predictor.predict(args.paths, args.accuracy)
     total = failed = 0
 
@@ -41,8 +45,9 @@ def run(args: argparse.Namespace) -> int:
                 yield [as_path(found.image), *cells, found.answer, found.answer_level, found.error]
                 advance(1)
         require(total, f"There are no images in {', '.join(args.paths)}.")
+        require(failed < total or not args.out.exists(), f"No image could be read, so {args.out} was left as it is.")
 
     columns = [name for level in predictor.levels for name in (level, f"{level}_confidence")]
-    write_csv(args.out, ["image", *columns, "answer", "answer_level", "error"], rows())
+    write_csv(out, ["image", *columns, "answer", "answer_level", "error"], rows())
     print(f"Wrote {total:,} rows to {args.out}." + (f" {failed:,} images could not be read." if failed else ""))
     return bool(failed)

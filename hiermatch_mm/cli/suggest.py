@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from hiermatch_mm.cli.arguments import add_labels, add_model, model_path, reading
-from hiermatch_mm.cli.command import count
-from hiermatch_mm.errors import require
+from hiermatch_mm.cli.arguments import add_labels, add_model, model_path, reading, table_output
+from hiermatch_mm.cli.command import add_device, add_overwrite, count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,15 +12,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_labels(parser)
     parser.add_argument("-n", type=count, default=200, help="how many images (default: 200)")
     parser.add_argument("--out", required=True, type=Path, metavar="TODO.csv", help="the table to write")
+    add_overwrite(parser)
+    add_device(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import Predictor, suggest
     from hiermatch_mm.reports.spreadsheet import path_from, write_csv
 
-    require(args.out.suffix.lower() == ".csv", "--out must name a .csv file.")
-    require(not args.out.exists(), f"{args.out} already exists, and may have been filled in. Choose another --out.")
-    predictor = Predictor(model_path(args))
+    out = table_output(args, args.labels)
+    predictor = Predictor(model_path(args), args.device)
     suggestions = suggest(predictor, args.labels, args.n, **reading(args))
     rows = (
         [
@@ -33,5 +33,5 @@ def run(args: argparse.Namespace) -> None:
         ]
         for found in suggestions
     )
-    write_csv(args.out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
+    write_csv(out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
     print(f"Wrote {len(suggestions):,} images to {args.out}. Fill in their labels, then give `fit` both files.")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from hiermatch_mm.cli.command import add_config_options, add_launcher, config_options
+from hiermatch_mm.cli.command import add_config_options, add_device, add_launcher, add_overwrite, config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,6 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", help="best.pth or an iter_N.pth")
     parser.add_argument("--work-dir", help="the folder for the log (default: work_dirs/<config name>)")
     parser.add_argument("--out", type=Path, help="write the metrics to this JSON file")
+    add_overwrite(parser)
+    add_device(parser)
     parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
     add_config_options(parser)
     add_launcher(parser)
@@ -22,14 +24,18 @@ def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import test
     from hiermatch_mm.config import load_config
     from hiermatch_mm.engine import distributed
-    from hiermatch_mm.files import write_json
+    from hiermatch_mm.engine.data import files_named
+    from hiermatch_mm.files import to_json
+    from hiermatch_mm.outputs import Output
     from hiermatch_mm.reports.tables import print_scores
 
-    flags = {"work_dir": args.work_dir, "launcher": args.launcher, "model.amp": args.amp}
+    flags = {"work_dir": args.work_dir, "launcher": args.launcher, "model.amp": args.amp, "device": args.device}
     options = config_options(args.cfg_options) | {key: value for key, value in flags.items() if value}
-    metrics = test(load_config(args.config, options), args.checkpoint)
+    cfg = load_config(args.config, options)
+    out = Output(args.out, "test", [args.checkpoint, *files_named(cfg)], args.overwrite).check() if args.out else None
+    metrics = test(cfg, args.checkpoint)
     if is_main_process():
         print_scores({"test": metrics})
-        if args.out:
-            write_json(args.out, metrics)
+        if out:
+            out.write(to_json(metrics))
     distributed.stop()

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hiermatch_mm.cli.command import add_config_options, add_launcher, config_options
+from hiermatch_mm.cli.command import add_config_options, add_device, add_launcher, config_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
     parser.add_argument("--no-validate", action="store_true", help="skip validation and the final test")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the global batch")
+    add_device(parser)
     add_config_options(parser)
     add_launcher(parser)
 
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> None:
         "launcher": args.launcher,
         "resume": args.resume == "auto" or args.resume,
         "model.amp": args.amp,
+        "device": args.device,
         "auto_scale_lr.enable": args.auto_scale_lr,
     }
     options = {key: value for key, value in flags.items() if value}

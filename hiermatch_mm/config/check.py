@@ -1,16 +1,22 @@
-"""Finds mistyped types, options and values before anything is built."""
+"""Refuses every key that nothing would use, and mistyped types and values, before anything is built."""
 
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
 from mmengine.config import Config
+from mmengine.hooks import EMAHook
 from mmengine.registry import Registry
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from hiermatch_mm import registry
+from hiermatch_mm.augment import FeatureDropout
 from hiermatch_mm.config.signatures import fits, in_words, parameters
+from hiermatch_mm.config.variables import unread_names
 from hiermatch_mm.datasets import SplitSettings
+from hiermatch_mm.engine.data import flatten
 from hiermatch_mm.engine.gpu import GpuSettings
 from hiermatch_mm.engine.loader import LoaderSettings
 from hiermatch_mm.engine.precision import CpuSettings
@@ -52,18 +58,24 @@ class _ProcessGroup:
     timeout: int = 1800
 
 
+@dataclass
+class _Imports:
+    imports: str | list[str]
+    allow_failed_imports: bool = False
+
+
 @dataclass(frozen=True)
 class Slot:
     """A place in a config that holds a part.
 
     Attributes:
-        kind: The registry that its `type` names, or the class whose arguments it holds.
+        kind: The registry that its `type` names, or the class or function whose arguments it holds.
         default: Its type if it names none.
         supplied: Arguments that the runner provides.
         extra: Keys that mmengine takes out before it builds the part.
     """
 
-    kind: Registry | type
+    kind: Registry | Callable[..., Any]
     default: str | None = None
     supplied: Collection[str] = ()
     extra: Collection[str] = ()
@@ -103,8 +115,21 @@ SECTIONS: dict[str, Any] = {
     "compile": bool | dict[str, Any],
     "resume": bool | str,
     "find_unused_parameters": bool,
-    **dict.fromkeys(("work_dir", "load_from", "experiment_name", "runner_type"), str),
-    **dict.fromkeys(("model_wrapper_cfg", "custom_imports"), dict),
+    **dict.fromkeys(("work_dir", "load_from", "experiment_name", "runner_type", "device"), str),
+    **dict.fromkeys(("activation_checkpointing", "efficient_conv_bn_eval"), str | list[str]),
+    "model_wrapper_cfg": Slot(registry.MODEL_WRAPPERS, "MMDistributedDataParallel", ("module",)),
+    "custom_imports": Slot(_Imports),
+}
+# What other OpenMMLab configs keep at the top level, and where that is set here.
+_ELSEWHERE = {
+    "optimizer": "Set optim_wrapper.optimizer.",
+    "optimizer_config": "Set optim_wrapper.clip_grad or optim_wrapper.accumulative_counts.",
+    "fp16": "Set gpu.amp, or optim_wrapper.type='AmpOptimWrapper'.",
+    "lr_config": "Set param_scheduler.",
+    "checkpoint_config": "Set default_hooks.checkpoint.",
+    **dict.fromkeys(("log_processor", "log_config"), "Set default_hooks.logger."),
+    **dict.fromkeys(("runner", "total_epochs", "max_epochs"), "Set train_cfg.max_iters."),
+    "resume_from": "Set resume.",
 }
 _MULTIPLIERS = ("bias_lr", "bias_decay", "norm_decay", "dwconv_decay", "flat_decay", "dcn_offset_lr")
 _PARAMWISE = {"custom_keys", "bypass_duplicate", *(f"{name}_mult" for name in _MULTIPLIERS)}
@@ -123,21 +148,27 @@ _NESTED = {
 
 
 def check_config(cfg: Config) -> None:
-    """Raise an error for the first key, type or value that no part would take."""
+    """Raise an error for the first key, type or value that no part would take.
+
+    The config's own variables are then removed, since a saved copy of it would not read them.
+    """
     for key in _REQUIRED:
         require(cfg.get(key) is not None, f"{cfg.filename or 'The config'} has no '{key}', so it cannot be run.")
+    _drop_variables(cfg)
     for key, value in cfg.to_dict().items():
-        if key not in SECTIONS:
-            # Configs may keep variables of their own, but not ones that look like a section.
-            match = nearest(key, SECTIONS, cutoff=0.85)
-            require(match is None, f"{cfg.filename}: '{key}' is not a setting. Did you mean '{match}'?")
-        elif value is None:
+        if value is None or key not in SECTIONS:
             continue
-        elif isinstance(SECTIONS[key], Slot):
+        if isinstance(SECTIONS[key], Slot):
             _check_slot(key, value, SECTIONS[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
         else:
             require(fits(value, SECTIONS[key]), f"{key} must be {in_words(SECTIONS[key])}, not {value!r}.")
-    require(cfg.model.get("frozen") or not cfg.get("cross_validation"), "cross_validation needs model.frozen=True.")
+    if cfg.get("runner_type"):
+        _resolve("runner", cfg.runner_type, registry.RUNNERS)
+    if isinstance(cfg.get("compile"), dict):
+        _check_slot("compile", cfg.compile, Slot(torch.compile, supplied=("model",)))
+    if (clipping := cfg.optim_wrapper.get("clip_grad")) is not None:
+        _check_clipping(clipping)
+    _check_frozen(cfg)
     require(not cfg.model.get("data_preprocessor"), "Set data_preprocessor at the top level, not under model.")
     hooks = cfg.get("default_hooks") or {}
     for name, hook in hooks.items():
@@ -148,6 +179,41 @@ def check_config(cfg: Config) -> None:
             raise HierMatchError(f"There is no hook '{name}' to turn off. {did_you_mean(name, others)}")
     for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).keys() - _PARAMWISE:
         raise HierMatchError(f"There is no option 'optim_wrapper.paramwise_cfg.{key}'. {did_you_mean(key, _PARAMWISE)}")
+
+
+def _drop_variables(cfg: Config) -> None:
+    """A name that starts with an underscore is the user's own, for their parts to read."""
+    others = {key for key in cfg.to_dict() if key not in SECTIONS and not key.startswith("_")}
+    for key in unread_names(cfg, others):
+        homes = [dotted for dotted, _ in flatten(cfg.to_dict()) if dotted.endswith(f".{key}")]
+        match = nearest(key, SECTIONS, cutoff=0.75) or next(iter(homes), None)
+        hint = _ELSEWHERE.get(key) or (f"Did you mean '{match}'?" if match else f"Remove it, or name it '_{key}'.")
+        raise HierMatchError(f"{cfg.filename or 'The config'}: '{key}' is not a setting, and nothing reads it. {hint}")
+    for key in others:
+        cfg.pop(key)
+
+
+def _check_clipping(clipping: Any) -> None:
+    where, ways = "optim_wrapper.clip_grad", {"norm": clip_grad_norm_, "value": clip_grad_value_}
+    require(isinstance(clipping, Mapping), f"{where} must be a dict, not {clipping!r}.")
+    way = clipping.get("type", "norm")
+    require(way in ways, f"{where}.type must be 'norm' or 'value', not {way!r}.")
+    _check_slot(where, clipping, Slot(ways[way], supplied=("parameters",), extra=("type",)))
+    limit = "max_norm" if way == "norm" else "clip_value"
+    require(limit in clipping, f"{where} needs '{limit}'.")
+
+
+def _check_frozen(cfg: Config) -> None:
+    if not cfg.model.get("frozen"):
+        require(not cfg.get("cross_validation"), "cross_validation needs model.frozen=True.")
+        return
+    for view in ("weak", "strong"):
+        for transform in (cfg.get("data_preprocessor") or {}).get(view, ()):
+            part = _resolve(view, transform["type"], registry.TRANSFORMS)
+            require(
+                part is FeatureDropout or not part.__module__.startswith(registry.SCOPE),
+                f"data_preprocessor.{view} has {part.__name__}, but a frozen backbone's views are of its features.",
+            )
 
 
 def _check_slot(where: str, value: Any, slot: Slot, many: bool = False, siblings: Collection[str] = ()) -> None:
@@ -189,8 +255,11 @@ def _resolve(where: str, name: Any, kind: Registry) -> Any:
 
 def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slot) -> None:
     named, takes_others = parameters(part)
+    if part is EMAHook:  # it hands its other arguments to the average
+        average = _resolve(f"{where}.ema_type", arguments.get("ema_type", named["ema_type"].default), registry.MODELS)
+        named |= {key: value for key, value in parameters(average)[0].items() if key != "model"}
     options = {*named, *slot.extra} - set(slot.supplied)
-    ours = part.__module__.startswith(registry.SCOPE)
+    ours = part.__module__.startswith(registry.SCOPE) and slot.kind is not registry.OPTIMIZERS  # those take torch's
     for key, value in arguments.items():
         require(key in options or takes_others, f"There is no option '{where}.{key}'. {did_you_mean(key, options)}")
         if key not in named:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.utils import import_modules_from_strings
 
 from hiermatch_mm.config.check import SECTIONS, check_config
-from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
+from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, nearest, require
 
 _PACKAGE = Path(__file__).parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -40,6 +41,9 @@ def apply_options(cfg: Config, options: Mapping[str, Any]) -> None:
             cfg.merge_from_dict({key: value})
         except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
             raise HierMatchError(f"There is no option '{key}'. {did_you_mean(key, _dotted_keys(cfg))}") from error
+    if any(key.startswith("custom_imports") for key in options):  # mmengine imports only what a file names
+        with blame("custom_imports"):
+            import_modules_from_strings(**cfg.custom_imports or {"imports": None})
 
 
 def _find(path: Path) -> Path:

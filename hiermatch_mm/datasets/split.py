@@ -9,7 +9,7 @@ import numpy as np
 from hiermatch_mm.datasets.image_set import ImageSet
 from hiermatch_mm.datasets.source import Splits
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.files import read_json, write_json
+from hiermatch_mm.files import read_json, to_json
 from hiermatch_mm.structures import LabelTable
 
 FORMAT, VERSION = "hiermatch-split", 1
@@ -26,7 +26,8 @@ class SplitSettings:
         val_size: Images held out if the dataset has no validation part: a count, or a share
             of each class, rounded up.
         seed: Chooses the images. By default, the run's seed.
-        file: A saved `split.json` to use in place of the settings above.
+        file: A saved `split.json`, which chooses the images. It must hold the budget and `val_size`,
+            if they are set. A budget may leave out its coarser levels, or give them no labels.
     """
 
     budget: Sequence[int | str | None] | int | None = None
@@ -40,6 +41,7 @@ class SplitSettings:
             f"split.val_size must be a count or a share below 1, not {self.val_size}.",
         )
         require(self.seed is None or self.seed >= 0, "split.seed cannot be negative.")
+        require(self.seed is None or self.file is None, "split.file chooses the images, so split.seed cannot.")
 
     def counts(self) -> list[int] | None:
         """The budget without its dashes, fine to coarse."""
@@ -88,10 +90,10 @@ class LabelSplit:
     @classmethod
     def choose(cls, data: Splits, settings: SplitSettings, seed: int) -> "LabelSplit":
         """Load the split that the settings name, or draw one."""
-        if settings.file is not None:
-            return cls.load(Path(settings.file), data.train.labels)
         if data.val is not None:
             settings = replace(settings, val_size=0)
+        if settings.file is not None:
+            return cls.load(Path(settings.file), data.train.labels)._within(settings, data.train.labels)
         return cls.draw(data.train.labels, settings, seed if settings.seed is None else settings.seed)
 
     @classmethod
@@ -124,6 +126,26 @@ class LabelSplit:
         parts = np.split(pool[rest], np.cumsum(counts))[:-1]
         return cls(len(labels), np.sort(pool[val]), [np.sort(part) for part in parts])
 
+    def _within(self, settings: SplitSettings, labels: LabelTable) -> "LabelSplit":
+        """Return the part of a saved split that the settings ask for, or refuse if it has no such part."""
+        if settings.val_size:
+            wanted = len(self.draw(labels, SplitSettings(val_size=settings.val_size), 0).val)
+            require(
+                wanted == len(self.val),
+                f"{settings.file} holds out {len(self.val):,} images, but split.val_size asks for {wanted:,}. "
+                "To follow the file, set split.val_size=0.",
+            )
+        if (counts := settings.counts()) is None:
+            return self
+        saved = self.labelled or []
+        parts = [rows if count else rows[:0] for rows, count in zip(saved, counts, strict=False)]
+        require(
+            list(map(len, parts)) == counts,
+            f"{settings.file} has {f'the budget {tuple(map(len, saved))}' if saved else 'no budget'}, but split.budget "
+            f"is {tuple(counts)}. To follow the file, set split.budget=None.",
+        )
+        return replace(self, labelled=parts)
+
     def apply(self, data: Splits) -> Splits:
         """Return the data that a run may see. Its `train` has no label outside the budget."""
         depth = data.hierarchy.depth if self.labelled is None else len(self.labelled)
@@ -142,10 +164,10 @@ class LabelSplit:
             train = train.relabel(train.labels.truncate(depths))
         return Splits(train.take(kept), val, in_use(data.test) if data.test else None, data.notices, hidden)
 
-    def save(self, path: Path) -> None:
+    def serialise(self) -> bytes:
         labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]
         content = {"size": self.size, "val": self.val.tolist(), "labelled": labelled}
-        write_json(path, {"format": FORMAT, "version": VERSION, **content}, indent=None)
+        return to_json({"format": FORMAT, "version": VERSION, **content}, indent=None)
 
     @classmethod
     def load(cls, path: Path, labels: LabelTable) -> "LabelSplit":

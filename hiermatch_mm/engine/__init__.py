@@ -6,8 +6,10 @@ from hiermatch_mm.engine.muon import FilterMuon
 from hiermatch_mm.engine.optimizer import GroupedOptimWrapperConstructor
 from hiermatch_mm.engine.runner import HierMatchRunner
 from hiermatch_mm.engine.schedulers import CosineLR
+from hiermatch_mm.engine.sgd import SGD
 
 __all__ = [
+    "SGD",
     "CosineLR",
     "CpuAdviceHook",
     "FilterMuon",

@@ -1,10 +1,10 @@
-"""The checkpoint format: plain data, written whole, read without running anything.
+"""The checkpoint format: plain data, read without running anything.
 
 Version 1 is a dict of:
 
 - `meta`: `format`, `version`, `iter`, `seed`, `hierarchy`, `image_shape`, `model` (its config,
   with `data_preprocessor`), `labels` (counts and checksums), `labels_per_class`,
-  `train_seconds` and `config`;
+  `train_seconds`, `config`, and perhaps `files` (checksums of the files that the model started from);
 - `state_dict`: the weights to evaluate, which are the averaged ones in a run with EMA;
 - `training`, except in `best.pth`: `optimizer`, `param_schedulers`, and with EMA `raw_weights`;
 - `held_out` and `meta.val`, in `best.pth`: the predictions and scores on validation images.
@@ -21,7 +21,6 @@ import numpy as np
 import torch
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.files import atomic_write
 
 FORMAT, VERSION = "hiermatch-checkpoint", 1
 
@@ -47,12 +46,11 @@ def to_plain(value: Any) -> Any:
     return getattr(value, "__name__", str(value))
 
 
-def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def serialise(checkpoint: Checkpoint) -> bytes:
     # Written straight to a full disk, torch.save would hide the cause behind an error of its own.
     buffer = io.BytesIO()
     torch.save(to_plain(checkpoint), buffer)
-    with atomic_write(path) as file:
-        file.write(buffer.getbuffer())
+    return buffer.getvalue()
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

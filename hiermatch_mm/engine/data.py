@@ -1,4 +1,8 @@
-"""From a config to the data that its run may see."""
+"""From a config to the data that its run may see, and the files that it reads."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from mmengine.config import Config
 
@@ -12,3 +16,20 @@ def load_data(cfg: Config) -> tuple[Splits, LabelSplit]:
     data = DATASETS.build(cfg.dataset).load()
     split = LabelSplit.choose(data, settings, cfg.get("randomness", {}).get("seed") or 0)
     return split.apply(data), split
+
+
+def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each setting under its dotted key. A list that holds no dict is one setting."""
+    if isinstance(value, Mapping) or (isinstance(value, list | tuple) and any(isinstance(v, Mapping) for v in value)):
+        for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from flatten(item, f"{key}.{name}" if key else str(name))
+    else:
+        yield key, value
+
+
+def files_named(cfg: Config) -> list[str]:
+    """Return the config's own file, and the files that its settings name. A resumed checkpoint is not one."""
+    values = [value for key, value in flatten(cfg.to_dict()) if key != "resume"]
+    items = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+    paths = [os.path.expanduser(item) for item in (cfg.filename, *items) if isinstance(item, str | os.PathLike)]
+    return [path for path in paths if os.path.isfile(path)]

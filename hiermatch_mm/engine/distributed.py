@@ -7,20 +7,27 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
+from mmengine.config import Config
 from mmengine.dist import get_rank, get_world_size
 from torch import distributed as dist
 
+from hiermatch_mm.engine.device import training_device
 from hiermatch_mm.errors import HierMatchError, require
 
 T = TypeVar("T")
 _host_groups: list[Any] = []
+_INTERFACE_ADVICE = (
+    "gloo uses the address that this machine's name resolves to, which is often loopback. Across nodes, set "
+    "GLOO_SOCKET_IFNAME to the network interface that joins them, such as eth0."
+)
 
 
-def start(launcher: str, backend: str | None = None, timeout: int = 1800) -> None:
+def start(cfg: Config) -> None:
     """Join the job that a launcher started: over NCCL on GPUs, and over gloo where there are none.
 
     mmengine's own `init_dist` selects a GPU even if there is none.
     """
+    launcher, settings = cfg.get("launcher") or "none", (cfg.get("env_cfg") or {}).get("dist_cfg") or {}
     require(launcher in ("none", "pytorch", "slurm"), f"launcher must be none, pytorch or slurm, not '{launcher}'.")
     if launcher == "none":
         require(
@@ -41,14 +48,22 @@ def start(launcher: str, backend: str | None = None, timeout: int = 1800) -> Non
     script = "slurm_train.sh" if launcher == "slurm" else "dist_train.sh"
     require(not missing, f"--launcher {launcher} needs {', '.join(missing)} to be set. Start with tools/{script}.")
     os.environ.setdefault("MASTER_PORT", "29500")
-    if torch.cuda.is_available():
+    require(cfg.get("device") in (None, "cpu", "cuda"), "With a launcher, device must be cpu or cuda.")
+    on_gpus = cfg.get("device") == "cuda" or (cfg.get("device") is None and torch.cuda.is_available())
+    if on_gpus:
         local_rank, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
         require(local_rank < gpus, f"Process {local_rank} of this node has no GPU: it can see {gpus}.")
-        torch.cuda.set_device(local_rank)
-    backend = backend or ("nccl" if torch.cuda.is_available() else "gloo")
-    dist.init_process_group(backend, timeout=timedelta(seconds=timeout))
-    if backend != "gloo":
-        _host_groups.append(dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout)))
+        training_device(f"cuda:{local_rank}")  # one rank cannot fall back on the CPU alone
+    backend = settings.get("backend") or ("nccl" if on_gpus else "gloo")
+    timeout = timedelta(seconds=settings.get("timeout", 1800))
+    try:
+        dist.init_process_group(backend, timeout=timeout)
+        if backend != "gloo":
+            _host_groups.append(dist.new_group(backend="gloo", timeout=timeout))
+    except RuntimeError as error:
+        advice = _INTERFACE_ADVICE if dist.is_initialized() or "gloo" in str(error).lower() else ""
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise HierMatchError(f"Cannot join the other processes of this job: {cause}. {advice}".strip()) from error
 
 
 def stop() -> None:
@@ -71,6 +86,14 @@ def largest(value: int) -> int:
     values = torch.tensor(value)
     dist.all_reduce(values, dist.ReduceOp.MAX, _host_group())
     return int(values)
+
+
+def gather(value: T) -> list[T]:
+    """Return every rank's value."""
+    values = [value] * get_world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value, _host_group())
+    return values
 
 
 def on_main(action: Callable[[], T]) -> T:

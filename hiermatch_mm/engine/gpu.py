@@ -14,7 +14,7 @@ _RESIDENT_BYTES = 2**31
 
 @dataclass(frozen=True)
 class GpuSettings:
-    """A config's `gpu`.
+    """A config's `gpu`. A top-level `compile` or `env_cfg.cudnn_benchmark` wins over it.
 
     Attributes:
         amp: Train the backbone in bfloat16, on cards that have bfloat16.
@@ -43,9 +43,9 @@ class ResidentImages(ArrayImages):
 def apply_gpu_settings(cfg: Config, data: Splits, device: str = "cuda") -> Splits:
     """Fold `cfg.gpu` into the config's other settings, and return the data to train on."""
     settings = GpuSettings(**(cfg.get("gpu") or {}))
-    if settings.compile:
-        cfg.compile = cfg.get("compile") or {"dynamic": False}
-    if settings.cudnn_benchmark:
+    if settings.compile and cfg.get("compile") is None:
+        cfg.compile = {"dynamic": False}
+    if settings.cudnn_benchmark and (cfg.get("env_cfg") or {}).get("cudnn_benchmark") is None:
         cfg.merge_from_dict({"env_cfg.cudnn_benchmark": True})
     images = data.train.images
     wanted = settings.resident and not cfg.train_dataloader.get("num_workers")  # workers cannot use the card

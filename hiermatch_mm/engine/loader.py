@@ -80,7 +80,9 @@ def _ignore_signals(worker: int) -> None:
 class BatchLoader(DataLoader[Any]):
     """Loads the batches that a sampler plans. `sampler_args` are defaults for the sampler's config."""
 
-    def __init__(self, images: ImageSet, settings: LoaderSettings, sampler_args: dict[str, Any]) -> None:
+    def __init__(
+        self, images: ImageSet, settings: LoaderSettings, sampler_args: dict[str, Any], pin_memory: bool
+    ) -> None:
         rank, world_size = get_dist_info()
         defaults = {"dataset": images, "rank": rank, "world_size": world_size, **sampler_args}
         super().__init__(
@@ -89,7 +91,7 @@ class BatchLoader(DataLoader[Any]):
             sampler=DATA_SAMPLERS.build(settings.sampler or {}, default_args=defaults),
             num_workers=settings.num_workers,
             prefetch_factor=settings.prefetch_factor if settings.num_workers else None,
-            pin_memory=torch.cuda.is_available(),
+            pin_memory=pin_memory,
             worker_init_fn=_ignore_signals,
             generator=torch.Generator(),  # or starting a pass would use up a global random number
         )

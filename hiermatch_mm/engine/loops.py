@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from mmengine.dist import broadcast
+from mmengine.hooks import EMAHook
 from mmengine.runner import BaseLoop, ValLoop
 
 from hiermatch_mm.engine.signals import Stopped, StopRequest
@@ -129,6 +130,11 @@ class StoppableValLoop(ValLoop):
             stop_request.check()
             metrics = self.evaluator.evaluate(len(self.dataloader.dataset))
             runner.call_hook("after_val_epoch", metrics=metrics)
+        except Stopped:
+            for hook in runner.hooks:
+                if isinstance(hook, EMAHook):  # it swaps the trained weights back only here, and they are saved next
+                    hook.after_val_epoch(runner)
+            raise
         finally:
             runner.call_hook("after_val")
         return metrics

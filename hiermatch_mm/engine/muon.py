@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hiermatch_mm.engine.precision import has_bfloat16
+from hiermatch_mm.engine.sgd import SGD
 from hiermatch_mm.registry import OPTIMIZERS
 
 _BLOCK = 128
@@ -45,7 +46,7 @@ def _in_blocks(matrix: Tensor) -> Tensor:
 
 
 @OPTIMIZERS.register_module()
-class FilterMuon(torch.optim.SGD):
+class FilterMuon(SGD):
     """Muon (Jordan et al., 2024) for convolution filters, and SGD for all other weights.
 
     Filters are held at unit mean length in place of weight decay, so each convolution must be
@@ -62,6 +63,13 @@ class FilterMuon(torch.optim.SGD):
     ) -> None:
         super().__init__(params, **kwargs)
         self.filter_lr, self.filter_momentum = filter_lr, filter_momentum
+        self._step_supports_amp_scaling = False  # so that a gradient scaler unscales for us, and skips overflows
+
+    def spare(self, weights: Iterable[Tensor]) -> None:
+        """Train these filters with SGD too. They were learnt at other lengths, and rescaling would undo that."""
+        for weight in weights:
+            if weight.ndim == 4:
+                self.state[weight]["spared"] = True
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -69,7 +77,7 @@ class FilterMuon(torch.optim.SGD):
             (weight, weight.grad, group["lr"])
             for group in self.param_groups
             for weight in group["params"]
-            if weight.ndim == 4 and weight.grad is not None
+            if weight.ndim == 4 and weight.grad is not None and "spared" not in self.state[weight]
         ]
         directions = [self._direction(weight, gradient) for weight, gradient, _ in filters]
         for (weight, _, rate), update in zip(filters, orthogonalise(directions) if filters else (), strict=True):

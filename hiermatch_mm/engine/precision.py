@@ -9,7 +9,7 @@ from mmengine.config import Config
 
 @dataclass(frozen=True)
 class CpuSettings:
-    """A config's `cpu`, which applies only where there is no GPU.
+    """A config's `cpu`, which applies only to runs on a CPU.
 
     Attributes:
         amp: Train the backbone in bfloat16, on processors that have bfloat16.
@@ -26,7 +26,7 @@ def has_bfloat16(device_type: str) -> bool:
     return device_type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def wants_amp(cfg: Config) -> bool:
-    """Whether this machine should train in bfloat16. Unlike `model.amp`, that is not saved with the model."""
-    section, device_type = ("gpu", "cuda") if torch.cuda.is_available() else ("cpu", "cpu")
+def wants_amp(cfg: Config, device_type: str) -> bool:
+    """Whether this device should train in bfloat16. Unlike `model.amp`, that is not saved with the model."""
+    section = "gpu" if device_type == "cuda" else "cpu"
     return (cfg.get(section) or {}).get("amp", False) and has_bfloat16(device_type)

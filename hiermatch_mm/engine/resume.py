@@ -1,14 +1,26 @@
-"""Checks that a checkpoint belongs with the data at hand."""
+"""The one rule for what a resumed run must match: everything that changes what its weights mean.
+
+That is its tree and labels, the shape of its images, all that is done to an image on the way to a
+prediction, the weights that it started from, and the kinds of algorithm, optimizer and schedule,
+whose state it holds. Settings that only steer further training may change.
+"""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hiermatch_mm.datasets import ImageSet, Splits
+from hiermatch_mm.engine.data import flatten
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.files import checksum
 from hiermatch_mm.structures import Hierarchy
+
+Meta = dict[str, Any]
+_STEERS_TRAINING = ("algorithm", "amp", "weak", "strong", "dataset_mean", "dataset_std")
+"""The only settings of the model and its preprocessor that may change. One added later must match by default."""
 
 
 def describe_labels(data: Splits) -> dict[str, Any]:
@@ -17,14 +29,14 @@ def describe_labels(data: Splits) -> dict[str, Any]:
 
 
 def _describe(part: ImageSet) -> dict[str, Any]:
-    def checksum(values: np.ndarray) -> str:
+    def digest(values: np.ndarray) -> str:
         return hashlib.sha256(values.astype("<i8").tobytes()).hexdigest()[:16]
 
     return {
         "images": len(part),
-        "which": checksum(part.images.identities(part.indices)),
+        "which": digest(part.images.identities(part.indices)),
         "labelled": part.labels.counts,
-        "checksums": [checksum(level) for level in part.labels.values.T],
+        "checksums": [digest(level) for level in part.labels.values.T],
     }
 
 
@@ -33,13 +45,50 @@ def require_same_hierarchy(meta: dict[str, Any], hierarchy: Hierarchy, path: Pat
         raise HierMatchError(f"{path} was trained on another hierarchy: {difference}.")
 
 
-def require_same_labels(meta: dict[str, Any], data: Splits, seed: int, path: Path | str) -> None:
-    require_same_hierarchy(meta, data.hierarchy, path)
-    now = describe_labels(data)
+def describe_files(cfg: dict[str, Any]) -> dict[str, str]:
+    """Return a checksum for each file that the model's first weights come from."""
+    settings = flatten({"model": cfg["model"], "load_from": cfg.get("load_from")})
+    return {key: checksum(value) for key, value in settings if isinstance(value, str) and os.path.isfile(value)}
+
+
+def require_same_run(was: Meta, now: Meta, path: Path | str) -> None:
+    """Refuse to resume a checkpoint, naming the difference, unless the run at hand would write a like `meta`."""
+    hierarchy = Hierarchy.from_dict(now["hierarchy"])
+    require_same_hierarchy(was, hierarchy, path)
     for part in ("training", "validation"):
-        if difference := _difference(part, meta["labels"].get(part), now.get(part), data.hierarchy):
-            hint = f" That run's seed was {meta['seed']}, and this one's is {seed}." if meta["seed"] != seed else ""
+        if difference := _difference(part, was["labels"].get(part), now["labels"].get(part), hierarchy):
+            seeds = f" That run's seed was {was['seed']}, and this one's is {now['seed']}."
+            hint = seeds if was["seed"] != now["seed"] else ""
             raise HierMatchError(f"Cannot resume {path} with other labels: {difference}.{hint}")
+    before, after = _meaning(was), _meaning(now)
+    if "load_from" not in after:  # it has done its work, and may be left out
+        before.pop("load_from", None)
+    for key in {**before, **after}:
+        old, new, sums = before.get(key), after.get(key), [meta.get("files", {}).get(key) for meta in (was, now)]
+        if all(sums):  # a file may move, but not change
+            if sums[0] != sums[1]:
+                raise HierMatchError(f"Cannot resume {path}: its {key} was {old}, and {new} holds other weights.")
+        elif old != new:
+            old, new = ("not set" if value is None else value for value in (old, new))
+            raise HierMatchError(f"Cannot resume {path}: its {key} was {old}, and is now {new}.")
+
+
+def _meaning(meta: Meta) -> dict[str, Any]:
+    cfg, model = meta["config"], dict(meta["model"])
+    preprocessor = {"type": "ViewPreprocessor", **model.pop("data_preprocessor")}
+    schedulers = cfg.get("param_scheduler") or []
+    schedulers = schedulers if isinstance(schedulers, list | tuple) else [schedulers]
+    settings = {
+        "image size": " x ".join(map(str, meta["image_shape"][::-1])),
+        "algorithm": model["algorithm"]["type"],
+        "optimizer": cfg["optim_wrapper"]["optimizer"]["type"],
+        "schedule": " + ".join(part["type"] for part in schedulers),
+        "load_from": cfg.get("load_from"),
+    }
+    for name, part in (("model", model), ("data_preprocessor", preprocessor)):
+        settings[name] = {key: value for key, value in part.items() if key not in _STEERS_TRAINING}
+    lists = {key: list(value) if isinstance(value, tuple) else value for key, value in flatten(settings)}
+    return {key: value for key, value in lists.items() if value not in (None, [], "")}
 
 
 def _difference(part: str, was: dict[str, Any] | None, now: dict[str, Any] | None, hierarchy: Hierarchy) -> str | None:

@@ -3,7 +3,7 @@
 import copy
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import get_world_size, is_main_process
+from mmengine.dist import get_world_size
+from mmengine.hooks import EMAHook
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
@@ -24,16 +25,19 @@ from hiermatch_mm.datasets import LabelSplit, Splits
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.engine.compat import lend_find_loader
+from hiermatch_mm.engine.data import files_named, load_data
+from hiermatch_mm.engine.device import cannot_compile, training_device
 from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.engine.gpu import apply_gpu_settings
+from hiermatch_mm.engine.hooks import FusedEMAHook
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.engine.precision import wants_amp
-from hiermatch_mm.engine.resume import require_same_hierarchy
-from hiermatch_mm.engine.state import restore
+from hiermatch_mm.engine.resume import describe_files, require_same_hierarchy
+from hiermatch_mm.engine.state import require_resumable, restore, start_afresh, take_statistics
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, blame, require
-from hiermatch_mm.files import write_text
+from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 
 DEFAULT_HOOKS = {
@@ -57,6 +61,7 @@ class HierMatchRunner(Runner):
     Attributes:
         data: The training, validation and test images, with the labels that the run may use.
         folder: The work folder.
+        first_files: Checksums of the files that the model's first weights come from.
         accumulation: Batches per optimizer step.
         while_training: Contexts that hooks enter here are left when training ends, however it does.
     """
@@ -67,16 +72,19 @@ class HierMatchRunner(Runner):
     def __init__(self, cfg: Config, data: Splits | None = None) -> None:
         """`data` takes the place of the config's `dataset` and `split`."""
         cfg = copy.deepcopy(cfg)
-        distributed.start(cfg.get("launcher", "none"), **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        distributed.start(cfg)
+        self.device = training_device(cfg.get("device"))
         if cfg.setdefault("randomness", {}) is None or cfg.randomness.get("seed") is None:
             cfg.randomness = {**(cfg.randomness or {}), "seed": distributed.on_main(lambda: secrets.randbits(31))}
         require(0 <= cfg.randomness.seed < 2**32, f"randomness.seed must be from 0 to 2^32, not {cfg.randomness.seed}.")
         self.data, self.label_split = load_data(cfg) if data is None else (data, None)
-        if torch.cuda.is_available():
+        if self.device.type == "cuda":
             self.data = apply_gpu_settings(cfg, self.data)
         else:
             keep_freed_memory()
         self.folder = WorkFolder(cfg.work_dir)
+        self.folder.inputs, self.first_files = files_named(cfg), describe_files(cfg.to_dict())
+        self._to_resume: tuple[Path, Checkpoint] | None = None
         self.accumulation: int = cfg.optim_wrapper.get("accumulative_counts", 1)
         require(self.accumulation > 0, "optim_wrapper.accumulative_counts must be at least 1.")
 
@@ -90,16 +98,26 @@ class HierMatchRunner(Runner):
                 arguments[f"{part}_dataloader"]["part"] = part
         # mmengine keeps loggers by name for good, and its own names only change once a second.
         name, number = cfg.get("experiment_name") or Path(cfg.filename or "run").stem, next(_runners)
-        self._compile = cfg.pop("compile", False)  # mmengine would compile the optimizer step too
-        super().__init__(
-            copy.deepcopy(cfg.model),
-            cfg.work_dir,
-            default_scope=SCOPE,
-            experiment_name=f"{name}-{number}" if number else name,
-            cfg=cfg,
-            **arguments,
-        )
+        self._compile = cfg.pop("compile", None)  # mmengine would compile the optimizer step too
+        arguments |= {"default_scope": SCOPE, "experiment_name": f"{name}-{number}" if number else name, "cfg": cfg}
+        try:
+            super().__init__(copy.deepcopy(cfg.model), cfg.work_dir, **arguments)
+        except BaseException:
+            self.close()
+            raise
         self.console.setLevel(self._console_level)
+        if any(isinstance(hook, EMAHook) for hook in self.hooks):  # two averages would be scored and saved as a mix
+            self.hooks[:] = [hook for hook in self.hooks if not isinstance(hook, FusedEMAHook)]
+            self.logger.info("EMAHook averages the weights, in place of FusedEMAHook.")
+
+    def close(self) -> None:
+        """Close the run's log files. Windows can neither move nor delete them until then."""
+        if hasattr(self, "visualizer"):
+            self.visualizer.close()
+        for handler in list(self.logger.handlers) if hasattr(self, "logger") else ():
+            if isinstance(handler, logging.FileHandler):
+                self.logger.removeHandler(handler)
+                handler.close()
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "HierMatchRunner":
@@ -133,7 +151,16 @@ class HierMatchRunner(Runner):
         self.console: logging.Handler = logger.handlers[0]
         self._console_level = self.console.level
         self.console.setLevel(max(logging.WARNING, self._console_level))
+        for handler in logger.handlers:
+            if isinstance(handler, logging.FileHandler) and handler.stream:  # the locale may lack the script of a name
+                handler.stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         return logger
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        try:
+            super()._log_env(env_cfg)
+        except Exception as error:  # mmengine looks for a compiler, which fails on Windows without Visual C++
+            self.logger.info(f"The environment could not be described: {error}\nConfig:\n{self.cfg.pretty_text}")
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
         with blame("visualizer"):
@@ -144,19 +171,26 @@ class HierMatchRunner(Runner):
     def build_model(self, model: Any) -> HierMatch:
         facts = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
         built = MODELS.build(model, default_args=facts)
-        built.classifier.amp_in_training = wants_amp(self.cfg)
+        built.classifier.amp_in_training = wants_amp(self.cfg, self.device.type)
         if self._compile:
-            built.classifier.compile(**(self._compile if isinstance(self._compile, dict) else {}))
+            options = self._compile if isinstance(self._compile, dict) else {}
+            if cause := cannot_compile(self.device, options):
+                self.logger.warning(f"The network runs uncompiled, because torch.compile does not work here: {cause}.")
+            else:
+                built.classifier.compile(**options)
         return built
 
+    @lend_find_loader()
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: HierMatch) -> torch.nn.Module:
-        if torch.cuda.is_available():
+        if not self.distributed:  # mmengine would choose the device itself
+            return revert_sync_batchnorm(model.to(self.device))
+        if self.cfg.get("find_unused_parameters") is None and list(model.algorithm.parameters()):
+            self.cfg.find_unused_parameters = True  # an algorithm may not use its own at every step
+        if self.device.type == "cuda":
             return super().wrap_model(model_wrapper_cfg, model)
-        if not self.distributed:  # mmengine would move it to Apple's MPS, where nothing has been tested
-            return revert_sync_batchnorm(model)
         require(not self.cfg.get("sync_bn"), "sync_bn needs GPUs: PyTorch has no SyncBatchNorm for the CPU.")
         require(model_wrapper_cfg is None, "model_wrapper_cfg needs GPUs.")
-        unused = self.cfg.get("find_unused_parameters", False)
+        unused = bool(self.cfg.get("find_unused_parameters"))
         return MMDistributedDataParallel(model, device_ids=None, broadcast_buffers=False, find_unused_parameters=unused)
 
     def build_dataloader(self, dataloader: dict[str, Any], seed: int | None = None, **_: Any) -> BatchLoader:
@@ -171,10 +205,10 @@ class HierMatchRunner(Runner):
             sampler = {"type": "HierarchicalSampler", "batch_size": self.batch_size, "seed": self.cfg.randomness.seed}
         else:
             sampler = {"type": "EvalSampler", "batch_size": LoaderSettings(**dataloader).per_process(get_world_size())}
-        return BatchLoader(getattr(self.data, part), LoaderSettings(**dataloader), sampler)
+        return BatchLoader(getattr(self.data, part), LoaderSettings(**dataloader), sampler, self.device.type == "cuda")
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
-        with blame("optim_wrapper"), self.file_log_only():  # it logs a line per parameter
+        with blame("optim_wrapper"), lend_find_loader(), self.file_log_only():  # it logs a line per parameter
             return super().build_optim_wrapper(optim_wrapper)
 
     def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict[str, Any] | None = None) -> None:
@@ -187,7 +221,7 @@ class HierMatchRunner(Runner):
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         schedulers = [
-            {"by_epoch": False, **part} for part in (scheduler if isinstance(scheduler, list) else [scheduler])
+            {"by_epoch": False, **part} for part in (scheduler if isinstance(scheduler, list | tuple) else [scheduler])
         ]
         require(
             not any(part["by_epoch"] for part in schedulers), "param_scheduler needs by_epoch=False: runs count steps."
@@ -208,6 +242,7 @@ class HierMatchRunner(Runner):
         distributed.on_main(self._claim_folder)
         try:
             with DefaultScope.overwrite_default_scope(SCOPE), ExitStack() as self.while_training:
+                self._find_checkpoint()
                 self.module.prepare(self.data.train.labels)
                 return super().train()
         finally:
@@ -215,31 +250,28 @@ class HierMatchRunner(Runner):
 
     def load_or_resume(self) -> None:
         """`resume` is True or a checkpoint's path. `load_from` only gives a fresh run its weights."""
-        if self._has_loaded:
-            return
-        resume, load_from = self.cfg.get("resume"), self.cfg.get("load_from")
-        if isinstance(resume, str):
-            self.resume(resume)
-        elif resume and (newest := distributed.on_main(lambda: self.folder.newest(self.logger.warning))):
-            restore(self, *newest)
-        else:
-            if resume:
-                self.logger.info(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
-                distributed.on_main(self.folder.set_aside_best)
-            if load_from:
-                self.load_checkpoint(load_from)
-        self._has_loaded = True
+        if self._to_resume:
+            self._resume = True  # hooks read this, to tell resuming from loading
+            restore(self, *self._to_resume)
+        elif not self._has_loaded:
+            loaded = self.load_checkpoint(self.cfg.load_from) if self.cfg.get("load_from") else None
+            if isinstance(self.optim_wrapper, OptimWrapper):  # which only training builds
+                start_afresh(self, loaded)
+            else:
+                require(loaded or not self.cfg.get("resume"), "To score a checkpoint, name it in load_from.")
+        self._has_loaded, self._to_resume = True, None
 
     def resume(self, filename: str | Path, **_: Any) -> None:
-        restore(self, Path(filename), distributed.on_main(lambda: read_checkpoint(Path(filename))))
-        self._has_loaded = True
+        """Make the next `train` continue from this checkpoint."""
+        self.cfg.resume, self._has_loaded = str(filename), False
 
     def load_checkpoint(self, filename: str | Path, **_: Any) -> Checkpoint:
         """Load the classifier's evaluated weights, and nothing else of that run."""
         checkpoint = distributed.on_main(lambda: read_checkpoint(Path(filename)))
         require_same_hierarchy(checkpoint["meta"], self.data.hierarchy, filename)
+        self._resume = False
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        load_weights(self.module.classifier, checkpoint["state_dict"], filename, prefix="classifier.")
+        self._load_classifier(checkpoint, filename)
         self._has_loaded = True
         return checkpoint
 
@@ -248,13 +280,35 @@ class HierMatchRunner(Runner):
 
     def save_settings(self) -> None:
         """Put the config and the label split in the work folder."""
-        if is_main_process():
-            path = self.folder.path / Path(self.cfg.filename or "config.py").with_suffix(".py").name
-            if not (self.cfg.filename and path.resolve() == Path(self.cfg.filename).resolve()):
-                extra = f"compile = {self._compile!r}\n" if self._compile else ""
-                write_text(path, self.cfg.pretty_text + extra)
-            if self.label_split is not None:
-                self.label_split.save(self.folder.split)
+        for path, content in self._settings().items():
+            self.folder.output(path).write(content())
+
+    def _settings(self) -> dict[Path, Callable[[], bytes]]:
+        """The files that say how the run was set up, except one that it was started from."""
+        extra = "" if self._compile is None else f"compile = {self._compile!r}\n"
+        name = Path(self.cfg.filename or "config.py").with_suffix(".py").name
+        files = {self.folder.path / name: lambda: (self.cfg.pretty_text + extra).encode()}
+        if self.label_split is not None:
+            files[self.folder.split] = self.label_split.serialise
+        sources = [path for path in (self.cfg.filename, (self.cfg.get("split") or {}).get("file")) if path]
+        return {path: content for path, content in files.items() if not Output(path, "train", sources).is_input()}
+
+    def _find_checkpoint(self) -> None:
+        """Find what to resume, and refuse it before any image is embedded."""
+        resume = None if self._has_loaded else self.cfg.get("resume")
+        if isinstance(resume, str):
+            self._to_resume = Path(resume), distributed.on_main(lambda: read_checkpoint(Path(resume)))
+        elif resume:
+            self._to_resume = distributed.on_main(lambda: self.folder.newest(self.logger.warning))
+        if self._to_resume:
+            require_resumable(self, *self._to_resume)
+        elif resume:
+            self.logger.info(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
+            distributed.on_main(lambda: self.folder.set_aside(self.folder.best, "before_restart"))
+
+    def _load_classifier(self, checkpoint: Checkpoint, path: Path | str) -> None:
+        load_weights(self.module.classifier, checkpoint["state_dict"], path, prefix="classifier.")
+        take_statistics(self, checkpoint)
 
     def _embed(self, part: str) -> None:
         """Put a frozen backbone's features in place of one part's images."""
@@ -262,9 +316,7 @@ class HierMatchRunner(Runner):
         if part == "train":
             self.module.init_weights()
         if (load_from := self.cfg.get("load_from")) and not self._has_loaded:  # its backbone may be another
-            load_weights(
-                self.module.classifier, read_checkpoint(Path(load_from))["state_dict"], load_from, "classifier."
-            )
+            self._load_classifier(read_checkpoint(Path(load_from)), load_from)
         features = embed(self.module, getattr(self.data, part))
         self.data = replace(self.data, **{part: features})  # type: ignore[arg-type]
         if part == "train":
@@ -274,6 +326,7 @@ class HierMatchRunner(Runner):
         self.folder.lock()
         try:
             self.folder.require_free(self.cfg.get("resume"))
+            self.folder.claim(list(self._settings()))
         except HierMatchError:
             self.folder.unlock()
             raise

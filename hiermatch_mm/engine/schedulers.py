@@ -1,6 +1,8 @@
 """Learning-rate schedules that follow the length of the run."""
 
 import math
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from mmengine.optim import _ParamScheduler
@@ -11,34 +13,66 @@ from hiermatch_mm.registry import PARAM_SCHEDULERS
 
 @PARAM_SCHEDULERS.register_module()
 class CosineLR(_ParamScheduler):
-    """A linear warm-up over the share `warmup` of the run, then a cosine.
+    """A linear warm-up over the share `warmup` of its steps, then a cosine.
+
+    Like mmengine's schedules it scales the rate, so it composes with them.
 
     Args:
         shape: With t going from 0 to 1, "fixmatch" is cos(7 pi t / 16), which ends at a fifth of
             the rate, and "to_zero" is (1 + cos(pi t)) / 2.
-        end: Set to `train_cfg.max_iters` by the runner.
+        end: By default `train_cfg.max_iters`.
     """
 
+    _global_step: int
+
     def __init__(
-        self, optimizer: Any, end: int, shape: str = "to_zero", warmup: float = 0.0, by_epoch: bool = False
+        self,
+        optimizer: Any,
+        end: int,
+        shape: str = "to_zero",
+        warmup: float = 0.0,
+        begin: int = 0,
+        by_epoch: bool = False,
     ) -> None:
         require(shape in ("to_zero", "fixmatch"), f"CosineLR's shape must be to_zero or fixmatch, not '{shape}'.")
         require(0 <= warmup < 1, f"CosineLR's warmup is a share of the run, below 1, not {warmup}.")
-        self.shape, self.warmup = shape, warmup
-        super().__init__(optimizer, "lr", end=end, by_epoch=by_epoch)
+        self.shape, self.warmup, self.factor = shape, warmup, 1.0
+        super().__init__(optimizer, "lr", begin=begin, end=end, by_epoch=by_epoch)
 
     def _get_value(self) -> list[float]:
-        warmup = int(self.warmup * self.end)
-        t = (self.last_step - warmup) / (self.end - warmup)
+        steps = self.end - self.begin
+        warmup = int(self.warmup * steps)
+        t = (self.last_step - warmup) / (steps - warmup)
         if t < 0:
             factor = (self.last_step + 1) / (warmup + 1)
         elif self.shape == "fixmatch":
             factor = math.cos(7 * math.pi * t / 16)
         else:
             factor = (1 + math.cos(math.pi * t)) / 2
-        return [base * factor for base in self.base_values]
+        # What others did to the rate is exactly 1 if they did nothing, so no rounding error builds up.
+        last = [base * self.factor for base in self.base_values]
+        others = [
+            group["lr"] / ours if ours else 1.0 for group, ours in zip(self.optimizer.param_groups, last, strict=True)
+        ]
+        self.factor = factor
+        return [base * factor * scale for base, scale in zip(self.base_values, others, strict=True)]
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take only the position, so that a resumed run follows its own length and rate."""
-        self.last_step = self._global_step = state_dict["_global_step"] - 1
-        self.step()
+    def skip(self, steps: int) -> None:
+        """Do what that many calls of `step` would, if no other schedule sets the rate."""
+        last = self._global_step + steps
+        if steps and self.begin <= (inside := min(last, self.end - 1)):
+            self._global_step, self.last_step = inside - 1, inside - self.begin - 1
+            self.step()
+        self._global_step = last
+
+
+def advance(schedulers: Sequence[_ParamScheduler], steps: int) -> None:
+    """Take new schedules to a step, so that a resumed run has the rates that its config gives there."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
+        if len(schedulers) == 1 and type(schedulers[0]) is CosineLR:
+            schedulers[0].skip(steps)
+        elif schedulers:
+            for _ in range(steps):
+                for scheduler in schedulers:
+                    scheduler.step()

@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hiermatch_mm.engine import distributed
+from hiermatch_mm.errors import Signalled
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-class Stopped(KeyboardInterrupt):
-    """Training ended early, on a signal."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__(f"Stopped by {signal.Signals(signal_number).name}. Continue with --resume.")
-        self.signal_number = signal_number
+class Stopped(Signalled):
+    """Training ended between two steps, where its state can be saved."""
 
 
 class StopRequest:
@@ -39,7 +36,7 @@ class StopRequest:
     def check(self) -> None:
         """Raise `Stopped` on every rank if any has had a signal. All ranks must call this."""
         if number := distributed.largest(self.received):
-            raise Stopped(number)
+            raise Stopped(number, "Continue with --resume.")
 
     def _handle(self, number: int, frame: object) -> None:
         if not self.received:

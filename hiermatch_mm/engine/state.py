@@ -6,38 +6,42 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from hiermatch_mm import __version__
-from hiermatch_mm.engine.checkpoint import FORMAT, VERSION, Checkpoint, load_weights
-from hiermatch_mm.engine.resume import describe_labels, require_same_labels
+from hiermatch_mm.engine import distributed
+from hiermatch_mm.engine.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
+from hiermatch_mm.engine.muon import FilterMuon
+from hiermatch_mm.engine.resume import describe_labels, require_same_run
+from hiermatch_mm.engine.schedulers import advance
 from hiermatch_mm.errors import HierMatchError, require
 
 if TYPE_CHECKING:
     from hiermatch_mm.engine.runner import HierMatchRunner
 
 
+def describe(runner: "HierMatchRunner") -> dict[str, Any]:
+    """Return the part of a checkpoint's `meta` that is the same at every step."""
+    model, cfg = runner.module, runner.cfg.to_dict()
+    preprocessing = cfg.get("data_preprocessor") or {}
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "release": __version__,
+        "seed": runner.cfg.randomness.seed,
+        "hierarchy": model.hierarchy.to_dict(),
+        "image_shape": model.image_shape,
+        "model": cfg["model"] | {"data_preprocessor": preprocessing | model.data_preprocessor.statistics},
+        "files": runner.first_files,
+        "labels": describe_labels(runner.data),
+        "labels_per_class": runner.data.train.labels.per_class(),
+        "config": cfg,
+    }
+
+
 def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint:
     """Return the run's state after `step` steps. Hooks add theirs in `before_save_checkpoint`."""
-    model, cfg = runner.module, runner.cfg.to_dict()
-    weights = model.state_dict()
-    for name, value in model.classifier.state_dict().items():
+    for name, value in runner.module.classifier.state_dict().items():
         require(torch.isfinite(value).all(), f"{name} is not finite after step {step}, so the step was not saved.")
-    preprocessing = cfg.get("data_preprocessor") or {}
-    checkpoint: Checkpoint = {
-        "meta": {
-            "format": FORMAT,
-            "version": VERSION,
-            "release": __version__,
-            "iter": step,
-            "seed": runner.cfg.randomness.seed,
-            "hierarchy": model.hierarchy.to_dict(),
-            "image_shape": model.image_shape,
-            "model": cfg["model"] | {"data_preprocessor": preprocessing | model.data_preprocessor.statistics},
-            "labels": describe_labels(runner.data),
-            "labels_per_class": runner.data.train.labels.per_class(),
-            "train_seconds": runner.train_loop.seconds,
-            "config": cfg,
-        },
-        "state_dict": weights,
-    }
+    meta = describe(runner) | {"iter": step, "train_seconds": runner.train_loop.seconds}
+    checkpoint: Checkpoint = {"meta": meta, "state_dict": runner.module.state_dict()}
     if resumable:
         checkpoint["training"] = {
             "optimizer": runner.optim_wrapper.state_dict(),
@@ -47,33 +51,55 @@ def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint
     return checkpoint
 
 
-def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
-    """Put the run back in a checkpoint's state. Hooks take theirs in `after_resume`."""
-    meta, training, loop = checkpoint["meta"], checkpoint.get("training"), runner.train_loop
-    if training is None:
-        raise HierMatchError(f"{path} holds only weights. Resume from an iter_N.pth, or start from it with load_from.")
-    require_same_labels(meta, runner.data, runner.cfg.randomness.seed, path)
-    require(
-        meta["iter"] <= loop.max_iters, f"{path} is past the end of this run: train_cfg.max_iters is {loop.max_iters}."
-    )
-    _require_same_recipe(meta["config"], runner.cfg.to_dict(), path)
+def take_statistics(runner: "HierMatchRunner", checkpoint: Checkpoint) -> None:
+    """Normalise images as the checkpoint's weights expect, unless the config says otherwise."""
+    saved = checkpoint["meta"]["model"]["data_preprocessor"]
+    runner.module.data_preprocessor.set_default_statistics(saved["mean"], saved["std"])
 
+
+def start_afresh(runner: "HierMatchRunner", loaded: Checkpoint | None) -> None:
+    """Fit a new run to its first weights: those of `load_from` if it is given, and else the backbone's own."""
+    classifier, optimizer = runner.module.classifier, runner.optim_wrapper.optimizer
+    runner.module.prepare(runner.data.train.labels)  # loaded weights bring the class shares of other labels
+    if isinstance(optimizer, FilterMuon):
+        optimizer.spare(classifier.pretrained_parameters())
+        if loaded and loaded["meta"]["config"]["optim_wrapper"]["optimizer"]["type"] != FilterMuon.__name__:
+            optimizer.spare(classifier.parameters())
+
+
+def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
+    """Make all the checks that need no image to be read."""
+    if "training" not in checkpoint:
+        raise HierMatchError(f"{path} holds only weights. Resume from an iter_N.pth, or start from it with load_from.")
+    take_statistics(runner, checkpoint)
+    distributed.on_main(lambda: require_same_run(checkpoint["meta"], to_plain(describe(runner)), path))
+    steps = runner.cfg.train_cfg.max_iters
+    require(checkpoint["meta"]["iter"] <= steps, f"{path} is past the end of this run: train_cfg.max_iters is {steps}.")
+
+
+def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
+    """Put the run back in a resumable checkpoint's state. Hooks take theirs in `after_resume`."""
+    meta, training, loop = checkpoint["meta"], checkpoint["training"], runner.train_loop
+    if runner.module.classifier.frozen:  # published weights can change under their name, and the features with them
+        for name, value in runner.module.classifier.backbone.state_dict(prefix="classifier.backbone.").items():
+            same = torch.equal(value.cpu(), checkpoint["state_dict"].get(name, torch.empty(0)))
+            require(same, f"Cannot resume {path}: its frozen backbone had other weights, such as {name}.")
+    # mmengine's EMAHook saves the trained weights under its own key.
+    theirs = {name.removeprefix("module."): value for name, value in checkpoint.get("ema_state_dict", {}).items()}
+    raw = {name: theirs[name] for name in checkpoint["state_dict"] if name in theirs} | training.get("raw_weights", {})
     runner.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-    load_weights(runner.module, checkpoint["state_dict"] | training.get("raw_weights", {}), path)
-    groups = runner.optim_wrapper.param_groups
-    configured = [{key: value for key, value in group.items() if key != "params"} for group in groups]
+    load_weights(runner.module, checkpoint["state_dict"] | raw, path)
+
+    configured = [
+        {key: value for key, value in group.items() if key != "params"} for group in runner.optim_wrapper.param_groups
+    ]
     try:
         runner.optim_wrapper.load_state_dict(dict(training["optimizer"]))
     except ValueError as error:
         raise HierMatchError(f"Cannot resume {path}: its optimizer has other parameter groups.") from error
-    # The config's settings win over the saved ones; a schedule keeps the place that it had reached.
     for group, settings in zip(runner.optim_wrapper.param_groups, configured, strict=True):
-        for name in [key.removeprefix("initial_") for key in settings if key.startswith("initial_")]:
-            was, now = group[f"initial_{name}"], settings[f"initial_{name}"]
-            settings[name] = group[name] if was in (now, 0) else group[name] * now / was
-        group.update(settings)
-    for scheduler, state in zip(runner.param_schedulers or (), training["param_schedulers"], strict=True):
-        scheduler.load_state_dict(state)
+        group.update(settings)  # the config's settings win over the saved ones
+    advance(runner.param_schedulers or (), meta["iter"])
     loop.iter, loop.earlier_seconds = meta["iter"], meta["train_seconds"]
     runner.call_hook("after_resume", checkpoint=checkpoint, path=path)
     runner.logger.info(f"Resumed from {path} at step {loop.iter}.")
@@ -81,22 +107,3 @@ def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> No
 
 def _without_functions(state: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in state.items() if not callable(value)}
-
-
-def _require_same_recipe(was: dict[str, Any], now: dict[str, Any], path: Path) -> None:
-    """Saved state means nothing to another kind of algorithm, optimizer or schedule."""
-
-    def kinds(cfg: dict[str, Any]) -> dict[str, str]:
-        schedulers = cfg.get("param_scheduler") or []
-        parts = {
-            "algorithm": [cfg["model"]["algorithm"]],
-            "optimizer": [cfg["optim_wrapper"]["optimizer"]],
-            "schedule": schedulers if isinstance(schedulers, list) else [schedulers],
-        }
-        return {
-            name: " + ".join(getattr(part["type"], "__name__", part["type"]) for part in chain) or "none"
-            for name, chain in parts.items()
-        }
-
-    for (name, before), after in zip(kinds(was).items(), kinds(now).values(), strict=True):
-        require(before == after, f"Cannot resume {path}: its {name} was {before}, and the config's is {after}.")

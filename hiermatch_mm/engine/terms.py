@@ -1,61 +1,75 @@
 """Keeps the losses of recent steps on the device, and notices one that is not finite."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
-from mmengine.dist import all_reduce
 from torch import Tensor
 
-from hiermatch_mm.algorithms import Terms
+from hiermatch_mm.algorithms.base import Terms, is_loss
+from hiermatch_mm.engine import distributed
 from hiermatch_mm.errors import HierMatchError
 
 _NEVER = torch.iinfo(torch.int64).max
+Key = tuple[str, str]
+"""A level and a term."""
+
+
+@dataclass
+class _Tally:
+    """Of the steps that returned one set of terms. The tensors are `[terms, levels]`."""
+
+    sums: Tensor
+    first_bad: Tensor
+    count: int = 0
 
 
 class TermMeter:
-    """Adding never waits for the device. Reading does, and all ranks must read together."""
+    """Adding never waits for the device. Reading does, and all ranks must read together.
+
+    Steps and ranks may return different terms.
+    """
 
     def __init__(self, levels: Sequence[str]) -> None:
         self._levels = levels
-        self._names: list[str] = []
-        self._count = 0
-        self._sums = self._first_bad = Tensor()
+        self._tallies: dict[tuple[str, ...], _Tally] = {}
 
     def add(self, terms: Terms, step: int) -> None:
-        if not self._names:
-            self._names = list(terms)
-        values = torch.stack([terms[name] for name in self._names]).float()
-        if not self._sums.numel():
-            self._sums, self._first_bad = torch.zeros_like(values), torch.full_like(values, _NEVER, dtype=torch.int64)
-        self._sums += values
-        self._count += 1
-        self._first_bad = torch.where(values.isfinite(), self._first_bad, self._first_bad.clamp(max=step))
+        values = torch.stack(list(terms.values())).float()
+        if (tally := self._tallies.get(tuple(terms))) is None:
+            never = torch.full_like(values, _NEVER, dtype=torch.int64)
+            tally = self._tallies[tuple(terms)] = _Tally(torch.zeros_like(values), never)
+        tally.sums += values
+        tally.count += 1
+        tally.first_bad = torch.where(values.isfinite(), tally.first_bad, tally.first_bad.clamp(max=step))
 
     def check(self) -> None:
         """Raise an error that names the first losses that were not finite, if any were."""
-        if not self._names:
-            return
-        all_reduce(self._first_bad, "min")
-        steps = {key: step for key, step in self._by_key(self._first_bad).items() if key[1].startswith("loss")}
-        if (first := min(steps.values())) != _NEVER:
+        found = self._gather(lambda tally: tally.first_bad)
+        steps = {key: min(step for step, _ in values) for key, values in found.items() if is_loss(key[1])}
+        if (first := min(steps.values(), default=_NEVER)) != _NEVER:
             where = ", ".join(f"{name} at level '{level}'" for (level, name), step in steps.items() if step == first)
             raise HierMatchError(
                 f"The loss is not finite at step {first}: {where}. Nothing after that was saved. "
                 "Try a lower learning rate, or optim_wrapper.clip_grad."
             )
 
-    def means(self) -> dict[tuple[str, str], float]:
-        """Return the means by (level, term), over all ranks and the steps since the last call."""
+    def means(self) -> dict[Key, float]:
+        """Return each term's mean over all ranks and the steps that had it, since the last call."""
         self.check()
-        means = self._sums / self._count
-        all_reduce(means, "mean")
-        self._sums.zero_()
-        self._count = 0
-        return self._by_key(means)
-
-    def _by_key(self, table: Tensor) -> dict[tuple[str, str], float]:
+        found, self._tallies = self._gather(lambda tally: tally.sums), {}
         return {
-            (level, name): value
-            for level, values in zip(self._levels, table.T.tolist(), strict=True)
-            for name, value in zip(self._names, values, strict=True)
+            key: sum(total for total, _ in values) / sum(count for _, count in values) for key, values in found.items()
         }
+
+    def _gather(self, table: Callable[[_Tally], Tensor]) -> dict[Key, list[tuple[float, int]]]:
+        """Return the entry and the count of every rank's tallies, level by level."""
+        ours = [(names, table(tally).tolist(), tally.count) for names, tally in self._tallies.items()]
+        tallies = [tally for theirs in distributed.gather(ours) for tally in theirs]
+        found = defaultdict(list)
+        for at, level in enumerate(self._levels):
+            for names, rows, count in tallies:
+                for name, row in zip(names, rows, strict=True):
+                    found[level, name].append((row[at], count))
+        return found

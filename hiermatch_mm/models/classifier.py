@@ -8,6 +8,7 @@ from mmengine.model import BaseModule
 from torch import Tensor
 
 from hiermatch_mm.errors import HierMatchError, blame
+from hiermatch_mm.models.backbones.weights import is_pretrained, names_weights
 from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Hierarchy, LabelTable
 
@@ -52,7 +53,7 @@ class Classifier(BaseModule):
         self.amp_in_training = False
         self.register_buffer("log_shares", torch.zeros(hierarchy.sizes[-1]), persistent=lift_rare != 0)
         self.architecture = [
-            sorted((key, repr(value)) for key, value in (part or {}).items() if key != "weights")
+            sorted((key, repr(value)) for key, value in (part or {}).items() if not names_weights(key, value))
             for part in (backbone, neck)
         ]
         with blame("model.backbone"):
@@ -83,6 +84,10 @@ class Classifier(BaseModule):
     def prepare(self, labels: LabelTable) -> None:
         self.log_shares.copy_(torch.from_numpy(labels.class_shares()[-1]).log())
 
+    def pretrained_parameters(self) -> list[Tensor]:
+        """Return the parameters that `init_weights` reads from a file."""
+        return [parameter for part in self.modules() if is_pretrained(part) for parameter in part.parameters()]
+
     def train(self, mode: bool = True) -> "Classifier":
         super().train(mode)
         if self.frozen:
@@ -94,8 +99,9 @@ class Classifier(BaseModule):
     def embed(self, inputs: Tensor) -> Tensor:
         """Return the backbone's pooled output, as float32 `[n, features]`."""
         device = inputs.device.type
-        amp = self.amp or (self.amp_in_training and self.backbone.training)
-        enabled = amp or torch.is_autocast_enabled(device)
+        wrapped = torch.is_autocast_enabled(device)  # by an AmpOptimWrapper, whose type then holds
+        amp = self.amp or (self.amp_in_training and self.backbone.training and not wrapped)
+        enabled = amp or wrapped
         dtype = torch.bfloat16 if amp else torch.get_autocast_dtype(device)
         # With the cache on, weights cast in a no-grad pass would be reused, and get no gradient.
         with torch.autocast(device, dtype, enabled, cache_enabled=False):
@@ -117,7 +123,7 @@ class Classifier(BaseModule):
         outputs = self.backbone(inputs)
         if self.neck is not None:
             outputs = self.neck(outputs)
-        while isinstance(outputs, tuple | list):
+        while isinstance(outputs, (tuple, list)):  # torch 2.6 cannot compile a union of types
             outputs = outputs[-1]
         if outputs.ndim == 4:
             # Unlike mean(), this gives a gradient that is still channels-last.

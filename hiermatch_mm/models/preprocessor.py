@@ -21,8 +21,9 @@ class ViewPreprocessor(BaseDataPreprocessor):
     """Makes the views that an algorithm declares.
 
     Args:
-        mean: Per channel, from 0 to 255. By default, a pretrained backbone's own, or else 127.5.
-        std: Likewise, or else 64.
+        mean: Per channel, from 0 to 255. By default, what loaded or pretrained weights were trained
+            with, or else `dataset_mean`, or else 127.5.
+        std: Likewise, or else `dataset_std`, or else 64.
         weak: The transforms of a "weak" view.
         strong: What a "strong" view adds to a weak view of its own.
         test: The transforms for validation, testing and prediction.
@@ -38,10 +39,13 @@ class ViewPreprocessor(BaseDataPreprocessor):
         weak: Pipeline = (),
         strong: Pipeline = (),
         test: Pipeline = (),
+        dataset_mean: Sequence[float] | None = None,
+        dataset_std: Sequence[float] | None = None,
     ) -> None:
         super().__init__(non_blocking=True)
         self._given = (mean, std)
-        self.set_default_statistics((127.5,), (64.0,))
+        self.knows_dataset = bool(dataset_mean or dataset_std)
+        self.set_default_statistics(dataset_mean or (127.5,), dataset_std or (64.0,))
         self.pipelines: dict[str, list[Transform]] = {
             name: [TRANSFORMS.build(transform) for transform in transforms]
             for name, transforms in (("weak", weak), ("strong", (*weak, *strong)), ("test", test))
@@ -54,13 +58,16 @@ class ViewPreprocessor(BaseDataPreprocessor):
         mean, std = self._given[0] or mean, self._given[1] or std
         require(min(std) > 0, f"data_preprocessor.std must be above 0, not {std}.")
         self.statistics = {"mean": list(mean), "std": list(std)}
-        self.register_buffer("mean", torch.tensor(mean).float().view(-1, 1, 1), persistent=False)
-        self.register_buffer("scale", 1 / torch.tensor(std).float().view(-1, 1, 1), persistent=False)
+        centre, spread = (torch.tensor(values, device=self.device).float().view(-1, 1, 1) for values in (mean, std))
+        self.register_buffer("mean", centre, persistent=False)
+        self.register_buffer("scale", 1 / spread, persistent=False)
 
     def forward(self, data: Batch, training: bool = False) -> dict[str, Any]:
         images = data.images.to(self.device, non_blocking=True)
-        if not training:
-            return {"inputs": self.for_test(images)}
+        with torch.autocast(self.device.type, enabled=False):  # float16 cannot place the pixels of a large image
+            return {"inputs": self._views(images, data) if training else self.for_test(images)}
+
+    def _views(self, images: Tensor, data: Batch) -> ViewBatch:
         plan = data.plan
         rng = np.random.default_rng(plan.seed)
         labels = data.labels.to(self.device, non_blocking=True)
@@ -78,7 +85,7 @@ class ViewPreprocessor(BaseDataPreprocessor):
 
         labelled = rows(slice(plan.num_labelled), self.labelled_views)
         unlabelled = rows(slice(plan.num_labelled, None), self.unlabelled_views)
-        return {"inputs": ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, data.progress, rng)}
+        return ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, data.progress, rng)
 
     def for_test(self, images: Tensor) -> Tensor:
         """Images go through the `test` transforms. Ready features already have."""

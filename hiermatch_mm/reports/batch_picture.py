@@ -1,20 +1,19 @@
 """A picture of training batches: each image, its views and its labels."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from hiermatch_mm.files import atomic_write
+from hiermatch_mm.outputs import Output
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 Strip = tuple[str, Tensor, dict[str, Tensor]]
 """A title, labels `[n, levels]`, and uint8 images `[n, channels, height, width]` by view."""
 
 
-def draw_batch(strips: Sequence[Strip], hierarchy: Hierarchy, path: Path) -> None:
+def draw_batch(strips: Sequence[Strip], hierarchy: Hierarchy, out: Output) -> None:
     """Draw one block per strip, with a column per image and a row per view."""
     columns = max(len(labels) for _, labels, _ in strips)
     heights = [1.3 * len(views) + 0.16 * hierarchy.depth + 0.4 for _, _, views in strips]
@@ -34,5 +33,5 @@ def draw_batch(strips: Sequence[Strip], hierarchy: Hierarchy, path: Path) -> Non
             names = ["?" if label == UNKNOWN else hierarchy.names[level][label] for level, label in enumerate(row)]
             lines = [name if len(name) <= 22 else name[:21] + "…" for name in names]
             cell.set_title("\n".join(lines), fontsize=7.5, parse_math=False)
-    with atomic_write(path) as file:
+    with out.open() as file:
         figure.savefig(file, format="png", dpi=100)

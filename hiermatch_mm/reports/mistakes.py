@@ -1,37 +1,76 @@
-"""The worst held-out mistakes, with thumbnails, in a form that needs no dataset later."""
+"""The worst held-out mistakes, and their thumbnails."""
 
 import base64
 import io
+import os
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from hiermatch_mm.datasets import Images
+from hiermatch_mm.datasets.decode import read_image
+from hiermatch_mm.datasets.file_images import FileImages
+from hiermatch_mm.datasets.photos.locate import existing, walk_images
+from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.files import checksum
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 _COUNT, _SIDE = 24, 96
 
 
 def worst_mistakes(guesses: Guesses, images: Images, hierarchy: Hierarchy) -> list[dict[str, Any]]:
-    """Return those that go wrong highest in the tree, and of those the most confident."""
+    """Return those that go wrong highest in the tree, and of those the most confident.
+
+    Each has a thumbnail and, if it is a file, the size and checksum by which `with_thumbnails` finds it again.
+    """
     wrong = (guesses.paths != guesses.labels) & (guesses.labels != UNKNOWN)
     rows = np.flatnonzero(wrong.any(axis=1))
     levels = wrong[rows].argmax(axis=1)
     mistakes = []
     for at in np.lexsort((-guesses.confidence[rows, levels], levels))[:_COUNT]:
         row, depth = rows[at], int((guesses.labels[rows[at]] != UNKNOWN).sum())
-        pixels = images.load(guesses.images[row : row + 1])[0].cpu().expand(3, -1, -1).permute(1, 2, 0).numpy()
-        picture, encoded = Image.fromarray(pixels), io.BytesIO()
-        picture.thumbnail((_SIDE, _SIDE))
-        picture.save(encoded, "JPEG", quality=90)
+        pixels = images.load(guesses.images[row : row + 1])[0].cpu().expand(3, -1, -1).numpy()
         mistakes.append(
             {
                 "label": hierarchy.paths[depth - 1][guesses.labels[row, depth - 1]],
                 "predicted": hierarchy.paths[-1][guesses.paths[row, -1]],
                 "confidence": float(guesses.confidence[row, levels[at]]),
-                "jpeg": base64.b64encode(encoded.getvalue()).decode(),
+                "jpeg": _thumbnail(pixels),
             }
         )
+        if isinstance(images, FileImages):
+            path = images.paths[guesses.images[row]]
+            mistakes[-1] |= {"bytes": os.path.getsize(path), "sha256": checksum(path)}
     return mistakes
+
+
+def with_thumbnails(mistakes: Sequence[dict[str, Any]], folders: Sequence[str | Path]) -> list[dict[str, Any]]:
+    """Add each mistake's thumbnail and file name, wherever under these folders its photo now lies."""
+    sizes, found = {mistake.get("bytes") for mistake in mistakes}, dict[str | None, str]()
+    for folder in map(existing, folders):
+        require(folder.is_dir(), f"{folder} is not a folder.")
+        for path in walk_images(str(folder), Counter()):
+            with suppress(OSError):
+                if os.path.getsize(path) in sizes:
+                    found.setdefault(checksum(path), path)
+    shown = [dict(mistake) for mistake in mistakes]
+    for mistake in shown:
+        if photo := found.get(mistake.get("sha256")):
+            mistake |= {"jpeg": _thumbnail(read_image(photo, (3, _SIDE, _SIDE))), "name": os.path.basename(photo)}
+    if missing := sum("jpeg" not in mistake for mistake in shown):
+        warnings.warn(f"The photos of {missing} of the {len(shown)} mistakes were not found.", Notice, stacklevel=1)
+    return shown
+
+
+def _thumbnail(pixels: np.ndarray) -> str:
+    picture, encoded = Image.fromarray(pixels.transpose(1, 2, 0)), io.BytesIO()
+    picture.thumbnail((_SIDE, _SIDE))
+    picture.save(encoded, "JPEG", quality=90)
+    return base64.b64encode(encoded.getvalue()).decode()

@@ -17,7 +17,7 @@ from hiermatch_mm.structures import Hierarchy
 
 def render(
     title: str, checkpoint: Checkpoint, metrics: Mapping[str, Any], history: Sequence[Entry], mistakes: Sequence[Entry]
-) -> str:
+) -> bytes:
     meta = checkpoint["meta"]
     hierarchy = Hierarchy.from_dict(meta["hierarchy"])
     levels = hierarchy.levels
@@ -28,7 +28,7 @@ def render(
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
-    return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
+    page = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
         title=title,
         meta=meta,
         hierarchy=hierarchy,
@@ -47,6 +47,7 @@ def render(
         depth_plot=plots.accuracy_against_depth(held_out, levels) if held_out else None,
         targets=[_answers(held_out, accuracy) for accuracy in (0.8, 0.9, 0.95)] if held_out else [],
     )
+    return page.encode(errors="replace")  # a file's name need not be valid text
 
 
 def _answers(held_out: Guesses, accuracy: float) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hiermatch_mm.files import atomic_write
+from hiermatch_mm.outputs import Output
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
@@ -21,7 +21,7 @@ def path_from(table: Path, image: str) -> str:
     return as_path(Path(image).relative_to(folder).as_posix()) if Path(image).is_relative_to(folder) else image
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
+def write_csv(out: Output, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
     """Write rows as they come. Text that looks like a formula gets a leading apostrophe, which our readers drop."""
 
     def cell(value: str | float | None) -> str:
@@ -29,7 +29,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str | f
             return f"'{value}" if value.startswith(_FORMULA) else value
         return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
-    with atomic_write(path) as file:
+    with out.open() as file:
         text = io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="", write_through=True)
         writer = csv.writer(text)
         writer.writerow(map(cell, header))

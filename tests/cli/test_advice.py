@@ -20,7 +20,6 @@ def test_suggestions_are_filled_in_and_fitted(tmp_path, taxonomy):
     before = sum(bool(row["species"]) for row in rows)
 
     hiermatch("suggest", "model", "labels.csv", "-n", 6, "--out", "todo.csv")
-    hiermatch("suggest", "model", "labels.csv", "--out", "todo.csv", code=1)
     todo, known = table("todo.csv"), {row["image"]: row for row in rows}
     assert len({row["image"] for row in todo}) == 6 and any(truth[row["image"]][1] == "Lynx" for row in todo)
     assert [row["ask_about"] for row in todo] == sorted(truth[row["image"]][0] for row in todo)
@@ -28,6 +27,7 @@ def test_suggestions_are_filled_in_and_fitted(tmp_path, taxonomy):
         assert row["species"] == "" and row["family"] == known[row["image"]]["family"] and "%)" in row["candidates"]
         row["species"] = truth[row["image"]][-1]
     write_table("todo.csv", [todo[0].keys(), *(row.values() for row in todo)])
+    hiermatch("suggest", "model", "labels.csv", "--out", "todo.csv", code=1)
     refitted = hiermatch_mm.fit(["labels.csv", "todo.csv"], "model", **settings)
     assert refitted.meta["labels"]["training"]["labelled"][-1] == before + 6
 

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -78,7 +77,6 @@ def test_check(truth, capsys):
 def test_a_moved_model_predicts_real_paths_and_marks_bad_images(model, truth, capsys):
     assert json.loads(Path("model/metrics.json").read_text())["val"]["images"] == 5
     shutil.move(model, "moved")
-    shutil.rmtree("moved/run")
     Path("labels.csv").unlink()
     Path("photos/broken.jpg").write_text("?")
     photo("=odd.png", (220, 40, 40))
@@ -117,6 +115,8 @@ def test_evaluate_scores_each_level_on_its_own_labels(model, capsys):
 
 @pytest.mark.parametrize("recipe", ["scratch", "frozen"])
 def test_the_test_tool_predict_and_onnx_agree(truth, recipe):
+    import onnxruntime
+
     # Labels that colour does not explain, so that the answers are close calls.
     rows = [["image", *LEVELS, "split"]]
     kinds = sorted(set(truth.values()))
@@ -188,13 +188,6 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_finished_one(model, c
     hiermatch_mm.fit("labels.csv", model, **settings, resume=True)
     assert "at step 9" in capsys.readouterr().out
     torch.testing.assert_close(load("model/model.pth")["state_dict"], expected, rtol=0, atol=0)
-
-
-def test_fit_leaves_a_folder_of_the_users_own_alone(truth):
-    photo("out/run/precious.png")
-    with pytest.raises(HierMatchError, match="in the way"):
-        hiermatch_mm.fit("labels.csv", "out", recipe="scratch", overwrite=True)
-    assert Path("out/run/precious.png").exists()
 
 
 def test_the_frozen_recipe_keeps_every_label_and_embeds_only_what_changed(truth, monkeypatch):

@@ -1,12 +1,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from hiermatch_mm.cli import browse, test, train
 from hiermatch_mm.cli.command import config_options, run_tool
 from hiermatch_mm.config import CONFIGS, load_config
+from tests.support.photos import ANIMALS, write_animals
 from tests.support.runs import TOY, load, tool
 
 DEMO = CONFIGS / "demo" / "fashion_mnist.py"
@@ -60,3 +62,11 @@ def test_a_mistyped_flag(capsys):
 
 def test_options_keep_the_spaces_in_a_path():
     assert config_options(["a.root=my data", "b=(1, 2)", "c=None"]) == {"a.root": "my data", "b": (1, 2), "c": None}
+
+
+def test_browse_draws_what_a_frozen_backbone_sees(tmp_path):
+    write_animals(tmp_path)
+    options = ["--cfg-options", "dataset.labels=labels.csv", "dataset.image_size=16"]
+    assert run_tool(browse, [str(CONFIGS / "recipes" / "frozen.py"), "-o", "pictures", "-n", "2", *options]) == 0
+    colours = np.asarray(Image.open("pictures/batch_0.png").convert("RGB")).reshape(-1, 1, 3)
+    assert (np.abs(colours - np.array(list(ANIMALS.values()))).max(axis=2) < 30).any(axis=1).mean() > 0.1

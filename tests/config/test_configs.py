@@ -92,7 +92,7 @@ def test_a_mistake_in_a_file(text, message):
 
 def test_shipped_configs_are_found_and_inherited_from_anywhere():
     assert load_config("configs/demo/fashion_mnist.py").dataset.type == "FashionMNISTSubset"
-    Path("mine.py").write_text('_base_ = "{{$HIERMATCH_CONFIGS:}}/demo/fashion_mnist.py"\nsteps = 7')
+    Path("mine.py").write_text('_base_ = "{{$HIERMATCH_CONFIGS:}}/demo/fashion_mnist.py"')
     assert load_config("mine.py").dataset.type == "FashionMNISTSubset"
 
 

@@ -78,7 +78,7 @@ def test_a_run_sees_only_its_budget_and_levels(budget, counts):
 
 def test_a_saved_split_is_the_same_split(tmp_path):
     split = draw((300, 0, 100))
-    split.save(tmp_path / "split.json")
+    (tmp_path / "split.json").write_bytes(split.serialise())
     again = LabelSplit.load(tmp_path / "split.json", LABELS)
     assert all(map(np.array_equal, [split.val, *split.labelled], [again.val, *again.labelled]))
 
@@ -105,3 +105,28 @@ def test_a_bad_split_file_is_explained(tmp_path, change, cause):
     (tmp_path / "bad.json").write_text(json.dumps(content))
     with pytest.raises(HierMatchError, match=f"bad.json.*{cause}"):
         LabelSplit.load(tmp_path / "bad.json", Blobs().load().train.labels)
+
+
+def from_file(**settings):
+    data = Blobs().load()
+    return LabelSplit.choose(data, SplitSettings(file=str(FIXTURES / "split_v1.json"), **settings), 5).apply(data).train
+
+
+@pytest.mark.parametrize(("budget", "counts"), [((12,), [12]), ((12, 0), [12, 12]), ((12, 24), [36, 12])])
+def test_a_baseline_takes_only_its_own_budget_from_a_saved_split(budget, counts):
+    labels, whole = from_file(budget=budget, val_size=18).labels, from_file().labels
+    assert labels.counts == counts and np.array_equal(labels.values[:, -1], whole.values[:, -1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (dict(budget=(18,)), r"has the budget \(12, 24\), but split.budget is \(18,\)"),
+        (dict(budget=(12, 24, 0)), "but split.budget"),
+        (dict(val_size=0.5), "holds out 18 images, but split.val_size asks for 60"),
+        (dict(seed=1), "split.seed cannot"),
+    ],
+)
+def test_a_saved_split_that_contradicts_the_config_is_refused(settings, message):
+    with pytest.raises(HierMatchError, match=message):
+        from_file(**settings)

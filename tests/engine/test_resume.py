@@ -15,6 +15,7 @@ from hiermatch_mm.engine.checkpoint import read_checkpoint
 from hiermatch_mm.engine.signals import Stopped
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError
+from tests.support.photos import contents
 from tests.support.runs import (
     FIXTURES,
     RECORD,
@@ -51,10 +52,6 @@ VARIANTS = {
     },
     "accumulation and workers": {"optim_wrapper.accumulative_counts": 3, "train_dataloader.num_workers": 1},
 }
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def assert_same_run(first, second):

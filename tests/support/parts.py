@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from mmengine.dist import all_reduce
+from mmengine.dist import all_reduce, get_rank
 from mmengine.hooks import Hook
 
-from hiermatch_mm.algorithms import FixMatch
+from hiermatch_mm.algorithms import FixMatch, Supervised
 from hiermatch_mm.datasets import ArrayImages, ImageSet, Source, Splits
 from hiermatch_mm.models import ConvNet
 from hiermatch_mm.registry import DATASETS, HOOKS, MODELS
@@ -137,3 +137,18 @@ class Record(Hook):
 
     def after_train(self, runner):
         (runner.folder.path / f"record_{runner.rank}.json").write_text(json.dumps(self.steps))
+
+
+@MODELS.register_module()
+class LateTerm(Supervised):
+    """From halfway through a run, and on one rank, a term pulls a parameter of its own towards 1."""
+
+    def __init__(self, hierarchy, name="loss_late", rank=0):
+        super().__init__(hierarchy)
+        self.name, self.rank, self.own = name, rank, torch.nn.Parameter(torch.zeros(hierarchy.depth))
+
+    def forward(self, network, batch):
+        terms = super().forward(network, batch)
+        if batch.progress >= 0.5 and get_rank() == self.rank:
+            terms[self.name] = (self.own - 1).square()
+        return terms

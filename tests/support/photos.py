@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import hiermatch_mm
 from hiermatch_mm.cli.main import main
 from hiermatch_mm.datasets.photos import read_catalogue
 
@@ -73,3 +74,13 @@ def labels_of(catalogue):
         Path(image).relative_to(Path.cwd()).as_posix(): ">".join(paths[depth - 1][row[depth - 1]]) if depth else ""
         for image, row, depth in zip(catalogue.images, table.values, table.depths, strict=True)
     }
+
+
+def quick_fit(labels="labels.csv", out="model", options=None, **more):
+    """Fit a tiny network from scratch."""
+    settings = {"recipe": "scratch", "steps": 12, "image_size": 12} | more
+    return hiermatch_mm.fit(labels, out, options={"model.backbone.channels": (8, 16)} | (options or {}), **settings)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -14,7 +14,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from benchmarks.pillow_views import strong, weak
-from benchmarks.turns import Serve
+from benchmarks.turns import Serve, precision
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.models import SplitHead
 from hiermatch_mm.registry import MODELS
@@ -95,8 +95,10 @@ def plain(cfg: dict[str, Any], channels_last: bool, serve: Serve) -> None:
         algorithm = fixmatch if is_fixmatch else mixmatch
         return algorithm(lambda inputs: model(inputs.contiguous(memory_format=layout))[level].float(), *parts)
 
+    amp = precision(cfg) == torch.bfloat16
+
     def step() -> None:
-        with torch.autocast(device, torch.bfloat16, enabled=gpu, cache_enabled=False):
+        with torch.autocast(device, torch.bfloat16, enabled=amp, cache_enabled=False):
             loss = torch.stack([level_loss(level) for level in range(hierarchy.depth)]).sum()
         optimizer.zero_grad()
         loss.backward()

@@ -16,7 +16,7 @@ from mmengine.config import Config
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
 
-from benchmarks.turns import Serve
+from benchmarks.turns import Serve, precision
 from hiermatch_mm.engine.data import load_data
 
 # It imports these for text, audio, satellite images and logging, none of which a step uses.
@@ -37,7 +37,7 @@ def flat_fixmatch(cfg: dict[str, Any], folder: str, serve: Serve) -> None:
     gpu = torch.cuda.is_available()
     device, net = "cuda" if gpu else "cpu", f"wrn_28_{cfg['model']['backbone']['width']}"
     settings = {"algorithm": "fixmatch", "net": net, "dataset": "none", "num_classes": 100, "num_train_iter": 10**6}
-    args = semilearn.get_config(settings | {"amp": gpu, "use_cat": True, "ema_m": 0.999, "distributed": False})
+    args = semilearn.get_config(settings | {"amp": False, "use_cat": True, "ema_m": 0.999, "distributed": False})
     algorithm = semilearn.get_algorithm(args, semilearn.get_net_builder(net, False), None, None)
     algorithm.model.to(device).train()
     algorithm.ema_model.to(device)
@@ -63,10 +63,13 @@ def flat_fixmatch(cfg: dict[str, Any], folder: str, serve: Serve) -> None:
         batches(train.labels.unlabelled(-1), 448, True),
     )
 
+    amp = precision(cfg) == torch.bfloat16  # its own setting is float16, and for CUDA alone
+
     def step() -> None:
         batch = next(labelled) | next(unlabelled)
         inputs = {name: batch[name].to(device) for name in ("x_lb", "y_lb", "x_ulb_w", "x_ulb_s")}
-        algorithm.out_dict, algorithm.log_dict = algorithm.train_step(**inputs)
+        with torch.autocast(device, torch.bfloat16, enabled=amp):
+            algorithm.out_dict, algorithm.log_dict = algorithm.train_step(**inputs)
         for hook in hooks:
             hook.after_train_step(algorithm)
 

@@ -11,11 +11,19 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
+from mmengine.config import Config
 
 from hiermatch_mm.engine.allocator import keep_freed_memory
+from hiermatch_mm.engine.precision import wants_amp
 
 Serve = Callable[[Callable[[], object]], None]
 """Takes a function that does one step, and calls it whenever it is this contender's turn."""
+
+
+def precision(cfg: dict[str, Any]) -> torch.dtype:
+    """What our backbone trains in under this config, and so what every rival's must."""
+    amp = wants_amp(Config(cfg), "cuda" if torch.cuda.is_available() else "cpu") or cfg["model"].get("amp")
+    return torch.bfloat16 if amp else torch.float32
 
 
 @dataclass

@@ -5,8 +5,9 @@ split = dict(budget=(8000, 2000), val_size=5000)
 
 data_preprocessor = dict(
     type="ViewPreprocessor",
-    mean=(129.3, 124.1, 112.4),
-    std=(68.2, 65.4, 70.4),
+    # A pretrained backbone brings its own statistics instead.
+    dataset_mean=(129.3, 124.1, 112.4),
+    dataset_std=(68.2, 65.4, 70.4),
     weak=[dict(type="RandomCrop", padding=4), dict(type="RandomFlip")],
     strong=[dict(type="RandAugment", num_ops=2, prob=0.5), dict(type="Cutout", size=0.5)],
 )

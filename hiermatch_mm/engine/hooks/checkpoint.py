@@ -1,5 +1,6 @@
 """When checkpoints are written, and which are kept."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.checkpoint import Checkpoint, DamagedCheckpointError, read_checkpoint, write_checkpoint
+from hiermatch_mm.engine.checkpoint import Checkpoint, DamagedCheckpointError, read_checkpoint
 from hiermatch_mm.engine.state import capture
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import did_you_mean, require
-from hiermatch_mm.files import write_text
 from hiermatch_mm.registry import HOOKS
 
 
@@ -67,7 +67,7 @@ class SafeCheckpointHook(Hook):
             def write() -> None:
                 checkpoint = capture(runner, runner.iter, resumable=False)
                 checkpoint["meta"]["val"] = metrics
-                write_checkpoint(checkpoint, runner.folder.best)
+                runner.folder.save(checkpoint, runner.folder.best)
 
             distributed.on_main(write)
 
@@ -78,11 +78,11 @@ class SafeCheckpointHook(Hook):
         folder = runner.folder
 
         def write() -> None:
-            write_checkpoint(capture(runner, step, resumable=True), folder.step(step))
-            write_text(folder.path / "last_checkpoint", str(folder.step(step).resolve()))
+            folder.save(capture(runner, step, resumable=True), folder.step(step))
+            folder.output(folder.pointer).write(os.fsencode(folder.step(step).resolve()))
             if self.max_keep_ckpts > 0:
                 for old in [saved for saved in folder.steps() if saved <= step][: -self.max_keep_ckpts]:
-                    folder.step(old).unlink()
+                    folder.output(folder.step(old)).remove()
 
         distributed.on_main(write)
         self._saved_step = step
@@ -96,10 +96,10 @@ class SafeCheckpointHook(Hook):
         try:
             best = read_checkpoint(origin.best)
         except DamagedCheckpointError as error:
-            runner.logger.warning(f"{error} The next validation will replace it.")
+            runner.logger.warning(f"{error} The next validation will set it aside.")
             return None
         if origin.path.resolve() != runner.folder.path.resolve():
             if best["meta"]["labels"] != resumed["meta"]["labels"] or best["meta"]["iter"] > runner.iter:
                 return None
-            write_checkpoint(best, runner.folder.best)
+            runner.folder.save(best, runner.folder.best)
         return best["meta"]["val"]

@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
@@ -19,7 +18,7 @@ class CpuAdviceHook(Hook):
         self._started: float | None = None
 
     def before_train(self, runner: Runner) -> None:
-        self._started = None if torch.cuda.is_available() else time.perf_counter()
+        self._started = None if runner.device.type == "cuda" else time.perf_counter()
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if self._started is None:

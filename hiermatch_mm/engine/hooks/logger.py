@@ -10,6 +10,7 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from hiermatch_mm.algorithms.base import is_loss
 from hiermatch_mm.engine.history import append_entry
 from hiermatch_mm.errors import require
 from hiermatch_mm.progress import progress_bar
@@ -69,13 +70,13 @@ class LevelLoggerHook(Hook):
             "lr": runner.optim_wrapper.param_groups[-1]["lr"],
             "time": seconds,
             "images_per_second": len(data_batch.images) * runner.world_size * runner.accumulation / seconds,
-            "loss": sum(value for (_, name), value in terms.items() if name.startswith("loss")),
+            "loss": sum(value for (_, name), value in terms.items() if is_loss(name)),
         }
         text = (
             f"Iter(train) [{step:>{len(str(runner.max_iters))}}/{runner.max_iters}]  lr: {scalars['lr']:.2e}  "
             f"eta: {timedelta(seconds=round(left))}  images/s: {scalars['images_per_second']:.0f}  "
         )
-        if torch.cuda.is_available():
+        if runner.device.type == "cuda":
             text += f"memory: {torch.cuda.max_memory_allocated() >> 20} MB  "
         by_level = {f"{level}/{name}": value for (level, name), value in terms.items()}
         text += "  ".join(f"{name}: {value:.3f}" for name, value in {"loss": scalars["loss"], **by_level}.items())

@@ -18,6 +18,7 @@ from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.models.backbones.weights import fetch, load_published_weights
 from hiermatch_mm.registry import MODELS
 
+_UNUSED_WEIGHTS = "The backbone has a weights file, which pretrained=False would leave unused. Drop one of them."
 _ODD_SEED = 0x5EED_F11E  # one that no file of weights was initialised with
 
 
@@ -44,6 +45,7 @@ class TimmBackbone(nn.Module):
         import timm
 
         super().__init__()
+        require(pretrained or weights is None, _UNUSED_WEIGHTS)
         self.name, self.weights, self.pretrained = name.removeprefix("timm/"), weights, pretrained
         known = {*timm.list_models(), *timm.list_models(include_tags=True)}
         if self.name not in known:
@@ -102,6 +104,7 @@ class MMPretrainBackbone(nn.Module):
 
     def __init__(self, name: str, weights: str | None = None, pretrained: bool = True) -> None:
         super().__init__()
+        require(pretrained or weights is None, _UNUSED_WEIGHTS)
         self.name, self.weights, self.pretrained = name, weights, pretrained
         config, self._url = _look_up(name)
         self.backbone = _build_for_mmpretrain(config.model.backbone)

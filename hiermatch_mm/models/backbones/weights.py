@@ -1,14 +1,30 @@
 """Published weights files, read without running anything in them."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock
-from torch import Tensor
+from torch import Tensor, nn
 
 from hiermatch_mm.datasets.download import download
 from hiermatch_mm.errors import HierMatchError, require
+
+WEIGHT_SOURCES = ("pretrained", "checkpoint_path", "weights")
+"""The arguments by which backbones are usually told where their first weights are."""
+_FILE = re.compile(r"[/\\]|\.(pth?|bin|safetensors|ckpt|npz|tar)$")
+
+
+def names_weights(argument: str, value: Any) -> bool:
+    """Whether a part's argument is the path or address of a weights file."""
+    return argument in WEIGHT_SOURCES and isinstance(value, str | Path) and bool(_FILE.search(str(value)))
+
+
+def is_pretrained(part: nn.Module) -> bool:
+    initialisers = getattr(part, "init_cfg", None) or []
+    initialisers = [initialisers] if isinstance(initialisers, dict) else initialisers
+    return bool(getattr(part, "pretrained", False)) or any(step.get("type") == "Pretrained" for step in initialisers)
 
 
 class _Inert:

@@ -1,6 +1,6 @@
 """The paper's head."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -24,15 +24,15 @@ class SplitHead(nn.Module):
         require(in_features >= depth, f"{in_features} features cannot be split among {depth} levels.")
         part = in_features // depth
         self.parts = (part,) * (depth - 1) + (in_features - part * (depth - 1),)
-        self.starts = (0, *accumulate(self.parts))
+        self.spans = tuple(pairwise((0, *accumulate(self.parts))))
         self.classifiers = nn.ModuleList(
             nn.Linear(in_features - start, classes)
-            for start, classes in zip(self.starts, hierarchy.sizes, strict=False)
+            for (start, _), classes in zip(self.spans, hierarchy.sizes, strict=True)
         )
 
     def forward(self, features: Tensor) -> list[Tensor]:
         stopped = features.detach()
         return [
             classifier(torch.cat([features[:, start:end], stopped[:, end:]], dim=1)).log_softmax(dim=1)
-            for classifier, start, end in zip(self.classifiers, self.starts, self.starts[1:], strict=False)
+            for classifier, (start, end) in zip(self.classifiers, self.spans, strict=True)
         ]

@@ -1,0 +1,37 @@
+"""Keeps photos and paths out of what goes into a model folder."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+
+def without_paths(value: Any) -> Any:
+    """Copy settings, with each file under its bare name. A folder's own name may be a person's or a client's."""
+    if isinstance(value, Mapping):
+        return {key: without_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(without_paths, value))
+    if isinstance(value, str | os.PathLike):
+        path = Path(os.path.expanduser(value))
+        if len(path.parts) > 1 and (path.is_absolute() or os.path.lexists(path)):
+            return "<folder>" if os.path.isdir(path) else path.name
+    return value
+
+
+def without_thumbnails(mistakes: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    return [{key: value for key, value in mistake.items() if key != "jpeg"} for mistake in mistakes]
+
+
+def mark(path: Path | str) -> str:
+    """Stands for a path: it recognises the same one again, and does not spell it out."""
+    return hashlib.sha256(os.fsencode(Path(path).absolute())).hexdigest()[:16]
+
+
+def label_marks(meta: Mapping[str, Any]) -> list[str]:
+    """Return the marks of the label files that a checkpoint was trained on."""
+    if "label_marks" in meta:
+        return meta["label_marks"]
+    labels = meta["config"]["dataset"].get("labels") or ()
+    return [mark(path) for path in ([labels] if isinstance(labels, str) else labels) if isinstance(path, str)]

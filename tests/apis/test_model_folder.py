@@ -1,0 +1,144 @@
+"""A model folder can be handed to anyone, and those of version 1 still open."""
+
+import base64
+import io
+import json
+import os
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+
+import hiermatch_mm
+from hiermatch_mm.errors import HierMatchError, Notice
+from hiermatch_mm.models import ConvNet
+from hiermatch_mm.registry import MODELS
+from tests.support.photos import ANIMALS, contents, hiermatch, quick_fit, write_animals
+from tests.support.runs import FIXTURES
+
+pytestmark = pytest.mark.filterwarnings("ignore:Answers are not calibrated")
+JPEG = "/9j/"  # how one starts, in base 64
+
+
+@pytest.fixture(autouse=True)
+def _photos(tmp_path):
+    write_animals(tmp_path)
+
+
+@pytest.fixture
+def version_1():
+    """A fit with each recipe, and a stopped one, as commit 7b92379 wrote them. Their logs are emptied."""
+    with zipfile.ZipFile(FIXTURES / "fits_v1.zip") as archive:
+        archive.extractall()
+
+
+def thumbnails(page):
+    found = re.findall(r'image/jpeg;base64,([^"]+)', Path(page).read_text(encoding="utf-8"))
+    return [Image.open(io.BytesIO(base64.b64decode(data))) for data in found]
+
+
+@pytest.mark.parametrize("recipe", ["frozen", "finetune"])
+def test_it_holds_no_photo_and_no_path(tmp_path, recipe):
+    private = tmp_path / "secret_client"
+    write_animals(private)
+    Path(private, "labels.csv").write_text(Path("labels.csv").read_text().replace("0_0.png", "4_3.png"))
+    torch.save(timm.create_model("test_efficientnet").state_dict(), private / "start.pth")
+    files = dict(images="secret_client", taxonomy=private / "truth.csv", weights=private / "start.pth")
+    options = {"dataset.test": "secret_client/test.csv", "cross_validation": 2 * (recipe == "frozen")}
+    Path(private, "test.csv").write_text("image,species\nphotos/0_3.png,leo\n")
+    settings = dict(backbone="test_efficientnet", image_size=16, steps=2, levels=["family", "genus", "species"])
+    hiermatch_mm.fit(private / "labels.csv", private / "model", recipe=recipe, options=options, **files, **settings)
+
+    shutil.move(private / "model", "handed")
+    assert json.loads(Path("handed/mistakes.json").read_text())
+    for path, content in contents("handed").items():
+        for secret in ("secret_client", tmp_path.name, Path(hiermatch_mm.__file__).parent, "image/jpeg", f'"{JPEG}'):
+            assert os.fsencode(secret) not in content, (path, secret)
+    with pytest.warns(Notice, match="flatters"):
+        hiermatch_mm.evaluate(hiermatch_mm.Predictor("handed"), private / "labels.csv")
+    shutil.rmtree(private)
+    assert len(list(hiermatch_mm.Predictor("handed").predict("photos"))) == 60
+
+
+def test_thumbnails_are_made_on_request_outside_it(capsys):
+    quick_fit(steps=1, options={"split.val_size": 0.5})
+    mistakes = json.loads(Path("model/mistakes.json").read_text())
+    Path("moved").mkdir()
+    for number, path in enumerate(Path("photos").iterdir()):
+        path.rename(f"moved/renamed_{number}.png")
+    hiermatch("report", "model", "--photos", "moved", "--out", "page.html")
+    assert len(thumbnails("page.html")) == len(mistakes) > 0
+    for picture, mistake in zip(thumbnails("page.html"), mistakes, strict=True):
+        assert np.abs(np.mean(picture, axis=(0, 1)) - ANIMALS[tuple(mistake["label"])]).max() < 10
+
+    hiermatch("report", "model", "--photos", "moved", "--out", "model/pages/page.html", code=1)
+    hiermatch("report", "model", "--photos", "photos", "--out", "page.html")
+    printed = capsys.readouterr().err
+    assert "holds no photos" in printed and "were not found" in printed and not Path("model/pages").exists()
+
+
+@pytest.mark.parametrize("recipe", ["frozen", "finetune", "scratch"])
+def test_version_1_predicts_as_it_did_and_can_be_replaced(version_1, recipe):
+    expected = json.loads(Path("expected.json").read_text())[recipe]
+    for found in hiermatch_mm.Predictor(recipe).predict(list(expected)):
+        assert list(found.names) == expected[found.image]["names"]
+        assert found.confidence == pytest.approx(expected[found.image]["confidence"], abs=1e-4)
+    hiermatch("report", recipe, "--out", "page.html")
+    assert len(thumbnails("page.html")) == len(json.loads(Path(recipe, "mistakes.json").read_text()))
+
+    hiermatch("predict", recipe, "photos", "--out", f"{recipe}/found.csv")  # this starts a record there
+    quick_fit(out=recipe, overwrite=True, steps=1)
+    assert not any(path.is_dir() for path in Path(recipe).iterdir())
+
+
+@pytest.mark.parametrize("change", ["replaced", "edited later"])
+def test_a_users_file_in_a_folder_of_version_1_is_kept(version_1, change):
+    config = Path("scratch/config.py")
+    config.write_text("x = 1\n" if change == "replaced" else config.read_text().replace("0.7", "0.9"))
+    os.utime(config, (0, config.stat().st_mtime + 3600 * (change == "edited later")))
+    before = config.read_bytes()
+    with pytest.raises(HierMatchError, match=r"config\.py already exists"):
+        quick_fit(out="scratch", overwrite=True)
+    assert config.read_bytes() == before
+
+
+def test_a_fit_that_version_1_stopped_goes_on(version_1, capsys):
+    predictor = quick_fit(out="stopped", steps=60, resume=True)
+    assert "at step 9" in capsys.readouterr().out and predictor.meta["val"]["top1"] == 100
+    assert not Path("stopped/run").exists()
+
+
+@MODELS.register_module()
+class TunedNet(ConvNet):
+    """Has arguments whose names and values look like those that fetch weights or import modules."""
+
+    def __init__(self, weights=(1, 1, 1), version="1", pretrained=False, more=None, input_shape=None):
+        super().__init__((8, 16))
+        self.gains, self.settings = torch.tensor(weights).view(3, 1, 1), (weights, version, pretrained, more)
+
+    def forward(self, images):
+        return super().forward(images * self.gains)
+
+
+def fit_tuned(**arguments):
+    backbone = {"model.backbone": dict(_delete_=True, type="TunedNet", **arguments)}
+    return hiermatch_mm.fit("labels.csv", "model", recipe="scratch", steps=30, image_size=12, options=backbone)
+
+
+def test_a_custom_part_comes_back_as_it_was_trained():
+    predictor = fit_tuned(weights=[-1.0, 2.0, -1.0], version="v1.5:b", pretrained=True, more=dict(rate="0.5"))
+    assert predictor.model.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, dict(rate="0.5"))
+    assert hiermatch_mm.evaluate(predictor, "truth.csv")["top1"] > 90
+
+
+@pytest.mark.parametrize("more", ["/data/vocabulary", range(3), dict(type="os.mkdir")])
+def test_a_part_that_could_not_come_back_is_refused_before_training(more):
+    with pytest.raises(HierMatchError, match=r"cannot hold|not registered"):
+        fit_tuned(more=more)
+    assert not Path("model").exists()
