@@ -1,9 +1,12 @@
 """The folder that `fit` writes: all that prediction needs, with no photo and no path of the machine that made it.
 
-Version 2 differs from version 1 in that alone: its mistakes have no thumbnails, its config names
-files without their folders, and it keeps no `run` folder of logs.
+Version 2 differs from version 1 in that: its mistakes have no thumbnails, its config names
+files without their folders, and it keeps no `run` folder of logs. Its `model.json` also has the other
+files' checksums.
 """
 
+import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,7 @@ from hiermatch_mm.engine.checkpoint import Checkpoint, read_checkpoint, serialis
 from hiermatch_mm.engine.history import read_history
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.files import read_json, to_json
+from hiermatch_mm.files import checksum, read_json, to_json
 from hiermatch_mm.outputs import Output, adopt, has_record, write_together
 from hiermatch_mm.structures import Hierarchy
 
@@ -35,16 +38,7 @@ class ModelFolder:
         self.history = self.path / "history.jsonl"
         self.mistakes = self.path / "mistakes.json"
         self.report = self.path / "report.html"
-        # Each file, with bytes that it holds if `fit` wrote it.
-        self._signs = {
-            self.weights: b"hiermatch-checkpoint",
-            self.config: b"\nmodel = dict(\n",
-            self.metrics: b'"checkpoint_iter"',
-            self.history: b'{"kind": "start"',
-            self.mistakes: b"",
-            self.report: b": training report</title>",
-            self.description: FORMAT.encode(),
-        }
+        self._files = (self.weights, self.config, self.metrics, self.history, self.mistakes, self.report)
 
     def holds_model(self) -> bool:
         return self.description.is_file() and FORMAT.encode() in self.description.read_bytes()
@@ -56,8 +50,8 @@ class ModelFolder:
     def require_room(self, inputs: Sequence[Path | str]) -> None:
         """Refuse if saving a model would replace anything but what `fit` wrote."""
         if self.holds_model() and not has_record(self.path, "fit"):
-            adopt(self.path, (self._output(path) for path in self._signs if self._was_saved_with_the_model(path)))
-        for path in self._signs:
+            adopt(self.path, map(self._output, (self.description, *self._as_saved())))
+        for path in (*self._files, self.description):
             self._output(path, inputs).check()
 
     def save(self, run: WorkFolder, cfg: Config, metrics: dict[str, Any]) -> None:
@@ -81,22 +75,43 @@ class ModelFolder:
             self.history: run.history.read_bytes() if run.history.exists() else b"",
             self.mistakes: to_json(mistakes),
             self.report: render(self.path.resolve().name, checkpoint, metrics, history, mistakes),
-            self.description: to_json({"format": FORMAT, "version": VERSION, **about, "classes": hierarchy.paths[-1]}),
         }
+        about["files"] = {path.name: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
+        about["classes"] = hierarchy.paths[-1]
+        contents[self.description] = to_json({"format": FORMAT, "version": VERSION, **about})
         write_together({self._output(path, run.inputs): content for path, content in contents.items()})
 
     def _output(self, path: Path, inputs: Sequence[Path | str] = ()) -> Output:
         command = "report" if path == self.report else "fit"  # so that `report` can write it again
         return Output(path, command, inputs, remedy="Move it away, or choose another --out.")
 
-    def _was_saved_with_the_model(self, path: Path) -> bool:
-        """The evidence in a folder with no record: one of version 1, or one that was copied without it."""
-        if not path.is_file() or path.stat().st_mtime > self.description.stat().st_mtime + _SAME_SAVE_SECONDS:
-            return False
-        content = path.read_bytes()
-        if path == self.mistakes:
-            return content.strip() == b"[]" or b'"predicted"' in content
-        return self._signs[path] in content and not (path == self.config and b"#" in content)
+    def _as_saved(self) -> list[Path]:
+        """The files that are as `fit` left them, in a folder that has lost its record or never had one."""
+        about, present = read_json(self.description), [path for path in self._files if path.is_file()]
+        if about.get("version") != 1:
+            return [path for path in present if about.get("files", {}).get(path.name) == checksum(path)]
+        # Version 1 kept no checksums. Its config can be made again; the rest is judged by content and time.
+        saved = read_checkpoint(self.weights)["meta"]["config"]
+        config = Config({key: value for key, value in saved.items() if key != "work_dir"} | {"resume": False})
+        signs = {
+            self.metrics: rb'"checkpoint_iter".*}\s*\Z',
+            self.history: rb'\A\s*{"kind": "start"',
+            self.mistakes: rb'\A\[(\]|\s*{\s*"label")',
+            self.report: rb": training report</title>.*</html>\Z",
+        }
+        latest = self.description.stat().st_mtime + _SAME_SAVE_SECONDS
+
+        def is_as_saved(path: Path) -> bool:
+            if path in signs:
+                return path.stat().st_mtime < latest and bool(re.search(signs[path], path.read_bytes(), re.DOTALL))
+            return path == self.weights or _tokens(path.read_bytes()) == _tokens(config.pretty_text.encode())
+
+        return list(filter(is_as_saved, present))
+
+
+def _tokens(config: bytes) -> bytes:
+    """A config without the layout, which depends on the formatter's release."""
+    return b"".join(config.split())
 
 
 def open_model(path: Path | str) -> tuple[Path, Checkpoint]:

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+_PLACES = ("labels", "images", "val", "test", "data_root", "save_dir")
 
-def without_paths(value: Any) -> Any:
+
+def without_paths(value: Any, key: str = "") -> Any:
     """Copy settings, with each file under its bare name. A folder's own name may be a person's or a client's."""
     if isinstance(value, Mapping):
-        return {key: without_paths(item) for key, item in value.items()}
+        return {name: without_paths(item, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(without_paths, value))
+        return type(value)(without_paths(item, key) for item in value)
     if isinstance(value, str | os.PathLike):
         path = Path(os.path.expanduser(value))
-        if len(path.parts) > 1 and (path.is_absolute() or os.path.lexists(path)):
+        if key in _PLACES or (len(path.parts) > 1 and (path.is_absolute() or os.path.lexists(path))):
             return "<folder>" if os.path.isdir(path) else path.name
     return value
 

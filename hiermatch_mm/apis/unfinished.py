@@ -56,7 +56,8 @@ def work_folder_in(
 
 @contextmanager
 def _claimed(folder: Path) -> Iterator[None]:
-    is_new, lock = not folder.exists(), FolderLock(folder, f"Another fit is using {folder}. Choose another --out.")
+    is_new = not folder.exists()
+    lock = FolderLock(folder / ".hiermatch-lock", f"Another fit is using {folder}. Choose another --out.")
     lock.acquire()
     try:
         yield
@@ -96,9 +97,9 @@ def _discard(run: WorkFolder, inputs: Sequence[Path | str]) -> None:
         elif re.match(r"\d{8}_\d{6}", path.relative_to(run.path).parts[0]):
             with suppress(OSError):
                 path.rmdir()
-    if {path.name for path in run.path.iterdir()} <= {_MARKER, RECORD, ".lock"}:
-        for path in list(run.path.iterdir()):
-            path.unlink()
+    for name in (".lock", RECORD, _MARKER):  # whatever is left is the user's
+        (run.path / name).unlink(missing_ok=True)
+    with suppress(OSError):
         run.path.rmdir()
 
 

@@ -48,7 +48,7 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
             image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
             is_deep = any(";16" in str(tile[3]) for tile in image.tile)
             image.load()
-            shown = (_faint_colour(path, image) if is_deep else None) or _as_shown(image)
+            shown = _as_shown(_whole_colour(path, image) if is_deep else image)
             return fit(_upright(shown, image), shape)
     except BadImageError:
         raise
@@ -84,11 +84,19 @@ def _upright(shown: Image.Image, source: Image.Image) -> Image.Image:
     return shown.transpose(Image.Transpose[turn]) if turn else shown
 
 
+def _range(values: np.ndarray) -> tuple[float, float]:
+    """Return the darkest and brightest values, but for one in 10,000 at each end, as sensors have stuck pixels."""
+    if not values.size:
+        return 0.0, 0.0
+    ends = [values.size // 10_000, -1 - values.size // 10_000]
+    low, high = np.partition(values, ends, axis=None)[ends].tolist()
+    return (low, high) if low < high else (float(values.min()), float(values.max()))
+
+
 def _in_8_bits(values: np.ndarray) -> Image.Image:
     """Scale down values that use their type's range: 16 bits, or 0 to 1. Stretch others from darkest to brightest."""
     white = 1.0 if values.dtype.kind == "f" else 65535.0
-    finite = np.isfinite(values)
-    low, high = (float(values[finite].min()), float(values[finite].max())) if finite.any() else (0.0, 0.0)
+    low, high = _range(values[np.isfinite(values)])
     if low >= 0 and white / 4 < high <= white:
         low, high = 0, white
     elif low == high:  # one shade, shown as in the fewest bits that hold it
@@ -97,14 +105,18 @@ def _in_8_bits(values: np.ndarray) -> Image.Image:
     return Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
 
 
-def _faint_colour(path: Path | str, image: Image.Image) -> Image.Image | None:
+def _whole_colour(path: Path | str, image: Image.Image) -> Image.Image:
     """Pillow keeps only the top byte of 16-bit colour, which holds little of 12-bit data. OpenCV reads it all."""
-    if image.mode != "RGB" or np.asarray(image).max() >= 64:
-        return None
+    if image.mode not in ("RGB", "RGBA") or _range(np.asarray(image)[..., :3])[1] >= 64:
+        return image
     import cv2
 
-    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    return None if values is None else _in_8_bits(values[..., 2::-1])
+    if (values := cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
+        return image
+    whole = _in_8_bits(values[..., 2::-1])
+    for alpha in values.transpose(2, 0, 1)[3:]:
+        whole.putalpha(Image.fromarray((alpha * (255 / max(alpha.max(), 1))).round().astype(np.uint8)))
+    return whole
 
 
 def _as_shown(image: Image.Image) -> Image.Image:

@@ -27,9 +27,18 @@ def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
+def config_files(cfg: Config) -> list[str]:
+    """Return the files that a config was read from, bases first. mmengine heads each one's text with its path."""
+    return [line for line in (cfg.text or "").split("\n") if os.path.isabs(line) and os.path.isfile(line)]
+
+
 def files_named(cfg: Config) -> list[str]:
-    """Return the config's own file, and the files that its settings name. A resumed checkpoint is not one."""
+    """Return the config's own files, and the files that its settings name. A resumed checkpoint is not one."""
     values = [value for key, value in flatten(cfg.to_dict()) if key != "resume"]
     items = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
-    paths = [os.path.expanduser(item) for item in (cfg.filename, *items) if isinstance(item, str | os.PathLike)]
+    paths = [
+        os.path.expanduser(item)
+        for item in (cfg.filename, *config_files(cfg), *items)
+        if isinstance(item, str | os.PathLike)
+    ]
     return [path for path in paths if os.path.isfile(path)]

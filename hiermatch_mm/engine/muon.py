@@ -45,6 +45,11 @@ def _in_blocks(matrix: Tensor) -> Tensor:
     return (F.pad(matrix, (0, 0, 0, -len(matrix) % size)) if len(matrix) % size else matrix).unflatten(0, (-1, size))
 
 
+def has_unit_filters(weight: Tensor) -> bool:
+    """Whether a weight is about as long as `FilterMuon` would hold it."""
+    return weight.ndim == 4 and abs(float(weight.detach().norm()) / len(weight) ** 0.5 - 1) < 0.1
+
+
 @OPTIMIZERS.register_module()
 class FilterMuon(SGD):
     """Muon (Jordan et al., 2024) for convolution filters, and SGD for all other weights.

@@ -6,6 +6,7 @@ whose state it holds. Settings that only steer further training may change.
 """
 
 import hashlib
+import inspect
 import os
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from hiermatch_mm.datasets import ImageSet, Splits
 from hiermatch_mm.engine.data import flatten
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.files import checksum
+from hiermatch_mm.registry import MODELS, TRANSFORMS
 from hiermatch_mm.structures import Hierarchy
 
 Meta = dict[str, Any]
@@ -68,9 +70,19 @@ def require_same_run(was: Meta, now: Meta, path: Path | str) -> None:
         if all(sums):  # a file may move, but not change
             if sums[0] != sums[1]:
                 raise HierMatchError(f"Cannot resume {path}: its {key} was {old}, and {new} holds other weights.")
-        elif old != new:
+        elif old != new and {repr(old), repr(new)} != {"None", repr(_default(now, key))}:
             old, new = ("not set" if value is None else value for value in (old, new))
             raise HierMatchError(f"Cannot resume {path}: its {key} was {old}, and is now {new}.")
+
+
+def _default(meta: Meta, key: str) -> Any:
+    """The value of a model's setting if it is left out. Only the run at hand is looked up, never a checkpoint."""
+    parent, _, name = key.rpartition(".")
+    kind = _meaning(meta).get(f"{parent}.type")
+    part = kind and (MODELS.get(kind) or TRANSFORMS.get(kind))
+    parameter = inspect.signature(part).parameters.get(name) if part else None
+    default = parameter and parameter.default
+    return list(default) if isinstance(default, tuple) else default
 
 
 def _meaning(meta: Meta) -> dict[str, Any]:

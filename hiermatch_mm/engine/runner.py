@@ -26,7 +26,7 @@ from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.compat import lend_find_loader
-from hiermatch_mm.engine.data import files_named, load_data
+from hiermatch_mm.engine.data import config_files, files_named, load_data
 from hiermatch_mm.engine.device import cannot_compile, training_device
 from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.engine.gpu import apply_gpu_settings
@@ -36,7 +36,7 @@ from hiermatch_mm.engine.precision import wants_amp
 from hiermatch_mm.engine.resume import describe_files, require_same_hierarchy
 from hiermatch_mm.engine.state import require_resumable, restore, start_afresh, take_statistics
 from hiermatch_mm.engine.work_folder import WorkFolder
-from hiermatch_mm.errors import HierMatchError, blame, require
+from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, require
 from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 
@@ -171,6 +171,10 @@ class HierMatchRunner(Runner):
     def build_model(self, model: Any) -> HierMatch:
         facts = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
         built = MODELS.build(model, default_args=facts)
+        for key in ("activation_checkpointing", "efficient_conv_bn_eval"):
+            names, modules = self.cfg.get(key) or (), dict(built.named_modules())
+            for name in {names} - modules.keys() if isinstance(names, str) else set(names) - modules.keys():
+                raise HierMatchError(f"{key}: the model has no part '{name}'. {did_you_mean(name, modules)}")
         built.classifier.amp_in_training = wants_amp(self.cfg, self.device.type)
         if self._compile:
             options = self._compile if isinstance(self._compile, dict) else {}
@@ -290,7 +294,7 @@ class HierMatchRunner(Runner):
         files = {self.folder.path / name: lambda: (self.cfg.pretty_text + extra).encode()}
         if self.label_split is not None:
             files[self.folder.split] = self.label_split.serialise
-        sources = [path for path in (self.cfg.filename, (self.cfg.get("split") or {}).get("file")) if path]
+        sources = [*config_files(self.cfg), (self.cfg.get("split") or {}).get("file") or ""]
         return {path: content for path, content in files.items() if not Output(path, "train", sources).is_input()}
 
     def _find_checkpoint(self) -> None:

@@ -1,5 +1,6 @@
 """Rebuilds a trained model from its checkpoint alone."""
 
+import importlib.util
 import inspect
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ def _harmless(value: Any, path: Path | str, key: str = "", is_users: bool = Fals
     if isinstance(value, list | tuple):
         return type(value)(_harmless(item, path, key, is_users) for item in value)
     if isinstance(value, dict):
-        if "type" in value:
+        if "type" in value and not (is_users and _is_only_a_word(value)):
             if (scope := value.get("_scope_")) and "." not in str(value["type"]):
                 value = value | {"type": f"{scope}.{value['type']}"}
             is_users = _registered(value["type"], path).__module__.partition(".")[0] not in _LIBRARIES
@@ -67,6 +68,14 @@ def _harmless(value: Any, path: Path | str, key: str = "", is_users: bool = Fals
             not set(value) & set(":" if is_name else ".:"), f"{path} has a setting that is not safe: {key}={value!r}."
         )
     return value
+
+
+def _is_only_a_word(settings: dict[str, Any]) -> bool:
+    """Whether a `type` means something to a user's part alone: no registry could find or import it."""
+    name = settings["type"]
+    if not isinstance(name, str) or "." in name or "_scope_" in settings:
+        return False
+    return not (importlib.util.find_spec(name or "_") or MODELS.get(name))
 
 
 def _registered(name: Any, path: Path | str) -> Any:

@@ -8,7 +8,7 @@ import torch
 from hiermatch_mm import __version__
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
-from hiermatch_mm.engine.muon import FilterMuon
+from hiermatch_mm.engine.muon import FilterMuon, has_unit_filters
 from hiermatch_mm.engine.resume import describe_labels, require_same_run
 from hiermatch_mm.engine.schedulers import advance
 from hiermatch_mm.errors import HierMatchError, require
@@ -63,8 +63,8 @@ def start_afresh(runner: "HierMatchRunner", loaded: Checkpoint | None) -> None:
     runner.module.prepare(runner.data.train.labels)  # loaded weights bring the class shares of other labels
     if isinstance(optimizer, FilterMuon):
         optimizer.spare(classifier.pretrained_parameters())
-        if loaded and loaded["meta"]["config"]["optim_wrapper"]["optimizer"]["type"] != FilterMuon.__name__:
-            optimizer.spare(classifier.parameters())
+        if loaded:
+            optimizer.spare(weight for weight in classifier.parameters() if not has_unit_filters(weight))
 
 
 def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:

@@ -17,8 +17,8 @@ from hiermatch_mm.outputs import Output, adopt, has_record
 class FolderLock:
     """Claims a folder until `release`, or the end of the process."""
 
-    def __init__(self, folder: Path, complaint: str) -> None:
-        self.path, self._complaint = folder / ".lock", complaint
+    def __init__(self, path: Path, complaint: str) -> None:
+        self.path, self._complaint = path, complaint
         self._lock = FileLock(self.path, timeout=0)
 
     def acquire(self) -> None:
@@ -49,7 +49,7 @@ class WorkFolder:
         self.split = self.path / "split.json"
         self.pointer = self.path / "last_checkpoint"
         self.inputs: Sequence[Path | str] = ()
-        self._lock = FolderLock(self.path, f"Another run is using {self.path}. Choose another --work-dir.")
+        self._lock = FolderLock(self.path / ".lock", f"Another run is using {self.path}. Choose another --work-dir.")
 
     @classmethod
     def default(cls, name: str, resume: bool) -> "WorkFolder":
@@ -89,7 +89,7 @@ class WorkFolder:
             )
 
     def output(self, path: Path, overwrite: bool = False) -> Output:
-        return Output(path, "train", self.inputs, overwrite, "Move it away, or choose another --work-dir.")
+        return Output(path, "train", self.inputs, overwrite, "Move it away, or choose another folder.")
 
     def claim(self, settings: Sequence[Path]) -> None:
         """Refuse to start if anyone else's file has the name of a result, or of one of the run's `settings`."""
@@ -146,4 +146,4 @@ def _starts_with(path: Path, start: bytes) -> bool:
 def _is_dump(path: Path) -> bool:
     """Whether a config is laid out as mmengine writes one: whole, in single quotes and without comments."""
     text = path.read_bytes()
-    return b"\nwork_dir = '" in text and b"_base_" not in text and not re.search(rb"(?m)^\s*#", text)
+    return b"\nwork_dir = '" in text and not re.search(rb"(?m)^(\s*#|_base_)", text)

@@ -49,8 +49,12 @@ def test_it_holds_no_photo_and_no_path(tmp_path, recipe):
     write_animals(private)
     Path(private, "labels.csv").write_text(Path("labels.csv").read_text().replace("0_0.png", "4_3.png"))
     torch.save(timm.create_model("test_efficientnet").state_dict(), private / "start.pth")
-    files = dict(images="secret_client", taxonomy=private / "truth.csv", weights=private / "start.pth")
-    options = {"dataset.test": "secret_client/test.csv", "cross_validation": 2 * (recipe == "frozen")}
+    files = dict(taxonomy=private / "truth.csv", weights=private / "start.pth")
+    options = {
+        "dataset.test": "secret_client/test.csv",
+        "dataset.images": "secret_client",
+        "cross_validation": 2 * (recipe == "frozen"),
+    }
     Path(private, "test.csv").write_text("image,species\nphotos/0_3.png,leo\n")
     settings = dict(backbone="test_efficientnet", image_size=16, steps=2, levels=["family", "genus", "species"])
     hiermatch_mm.fit(private / "labels.csv", private / "model", recipe=recipe, options=options, **files, **settings)
@@ -97,18 +101,22 @@ def test_version_1_predicts_as_it_did_and_can_be_replaced(version_1, recipe):
     assert not any(path.is_dir() for path in Path(recipe).iterdir())
 
 
-@pytest.mark.parametrize("change", ["replaced", "edited later"])
-def test_a_users_file_in_a_folder_of_version_1_is_kept(version_1, change):
-    config = Path("scratch/config.py")
-    config.write_text("x = 1\n" if change == "replaced" else config.read_text().replace("0.7", "0.9"))
-    os.utime(config, (0, config.stat().st_mtime + 3600 * (change == "edited later")))
-    before = config.read_bytes()
-    with pytest.raises(HierMatchError, match=r"config\.py already exists"):
+@pytest.mark.parametrize("name", ["config.py", "report.html", "metrics.json"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_edit_is_kept_in_a_folder_that_has_no_record(version_1, version, name):
+    if version == 2:
+        quick_fit(out="scratch", overwrite=True, steps=1)
+        Path("scratch/.hiermatch-outputs").unlink()
+    path = Path("scratch", name)
+    path.write_bytes(edited := path.read_bytes() + b"notes = 1")
+    with pytest.raises(HierMatchError, match=f"{name} already exists"):
         quick_fit(out="scratch", overwrite=True)
-    assert config.read_bytes() == before
+    assert path.read_bytes() == edited
 
 
 def test_a_fit_that_version_1_stopped_goes_on(version_1, capsys):
+    dump = Path("stopped/run/config.py")
+    dump.write_text(dump.read_text().replace("stopped/run", "vit_base_#1/run"))
     predictor = quick_fit(out="stopped", steps=60, resume=True)
     assert "at step 9" in capsys.readouterr().out and predictor.meta["val"]["top1"] == 100
     assert not Path("stopped/run").exists()
@@ -132,8 +140,9 @@ def fit_tuned(**arguments):
 
 
 def test_a_custom_part_comes_back_as_it_was_trained():
-    predictor = fit_tuned(weights=[-1.0, 2.0, -1.0], version="v1.5:b", pretrained=True, more=dict(rate="0.5"))
-    assert predictor.model.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, dict(rate="0.5"))
+    more = dict(type="gaussian", rate="0.5", weights="1/frequency")
+    predictor = fit_tuned(weights=[-1.0, 2.0, -1.0], version="v1.5:b", pretrained=True, more=more)
+    assert predictor.model.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, more)
     assert hiermatch_mm.evaluate(predictor, "truth.csv")["top1"] > 90
 
 

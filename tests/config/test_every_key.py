@@ -63,6 +63,8 @@ def test_a_made_up_key_is_refused_in_custom_keys(run, keys):
         ("max_iters = 5", "train_cfg.max_iters"),
         ("epochs = 5  # epochs\nmodel = dict(backbone=dict(pools=1))", "name it '_epochs'"),
         ("rate = 0.5", "'rate' is not a setting"),  # the base has built its optimizer already
+        ("_base_.rate = 0.5", "'rate' is not a setting"),
+        ("optimizer = dict(type='SGD')\noptimizer['lr'] = 1\noptimizer.update(lr=2)", "optim_wrapper.optimizer"),
         ("rate = _base_.rate * 2", "'rate' is not a setting"),
     ],
 )
@@ -75,8 +77,9 @@ def test_a_top_level_name_that_nothing_reads_is_refused(text, hint):
 
 def test_variables_that_are_read_work_and_the_saved_config_loads():
     Path("base.py").write_text(f"_base_ = {str(TOY)!r}\nsteps = 2\nsize = 3\nworkers = 0\n")
+    Path("more.yaml").write_text("cpu:\n  amp: false\n")
     lines = [
-        "_base_ = 'base.py'",
+        "_base_ = ['base.py', 'more.yaml']",
         "import math",
         "_note = 'for a hook of my own'",
         "optimizer = dict(lr=math.sqrt(0.04))",
@@ -113,7 +116,9 @@ def test_custom_imports_work_as_an_option(monkeypatch, tmp_path):
     assert Path("imported").exists()
 
 
-def test_settings_that_could_have_no_effect_are_refused():
+def test_settings_that_could_have_no_effect_are_refused(run):
+    with pytest.raises(HierMatchError, match=r"Did you mean 'classifier\.backbone'"):
+        run(options={"activation_checkpointing": "clasifier.backbone"})
     with pytest.raises(HierMatchError, match="weak has RandomCrop, but a frozen backbone"):
         load_config(toy_file("frozen.py", model=dict(frozen=True)))
     with pytest.raises(HierMatchError, match="Use --out"):

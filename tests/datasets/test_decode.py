@@ -148,10 +148,19 @@ def test_deep_images_fill_the_range_whatever_part_of_their_type_they_use(name, v
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
 @pytest.mark.parametrize("scale", [4, 16, 257])
-def test_so_do_deep_colour_images(name, scale):
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_so_do_deep_colour_images(name, scale, alpha):
     colours = np.stack([PICTURE, PICTURE // 2, 255 - PICTURE])
-    cv2.imwrite(name, colours[::-1].transpose(1, 2, 0).astype(np.uint16) * scale)
+    cv2.imwrite(name, np.dstack([*colours[::-1], *[PICTURE | 255] * alpha]).astype(np.uint16) * scale)
     assert np.array_equal(read_image(name, (3, 8, 12)), colours)
+
+
+def test_a_stuck_pixel_does_not_darken_a_12_bit_image():
+    picture = np.tile(PICTURE, (20, 20))
+    values = picture.astype(np.uint16) * 16
+    values[0, 1] = 65535
+    Image.fromarray(values).save("stuck.png")
+    assert np.array_equal(read_image("stuck.png", (1, *picture.shape))[0], picture)
 
 
 def test_a_rotated_12_bit_colour_tiff_is_turned_once():

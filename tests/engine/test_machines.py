@@ -43,7 +43,7 @@ def test_fit_deletes_and_replaces_no_open_file_as_windows_would_refuse(tmp_path,
         def call(*paths, **options):
             open_files = {os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()}
             for path in paths:
-                if os.path.realpath(path) in open_files and Path(path).name != ".lock":  # filelock knows Windows
+                if os.path.realpath(path) in open_files and not str(path).endswith("lock"):  # filelock knows Windows
                     raise PermissionError(13, "The file is being used by another process", str(path))
             return real(*paths, **options)
 

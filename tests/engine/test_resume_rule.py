@@ -42,6 +42,7 @@ def test_what_only_steers_training_may_change(run):
     run(options=FIRST | {"load_from": "source/iter_2.pth"}, validate=False)
     changes = {"model.algorithm.threshold": 0.5, "model.amp": True, "data_preprocessor.strong": []}
     changes |= {"train_dataloader.batch_size": 4, "model.backbone.channels": [8, 24], "cpu.amp": True}
+    changes |= {"model.frozen": False, "model.backbone.pools": 3}  # their defaults
     assert run(options=AGAIN | changes)["iter"] == 3
 
 

@@ -42,12 +42,13 @@ def test_a_weights_file_is_used_or_refused(run):
         run(options={"model.backbone": backbone})
 
 
-def test_muon_leaves_filters_that_sgd_trained_at_their_length_through_a_resume(run):
+def test_muon_leaves_filters_that_sgd_trained_at_their_length_through_a_resume_and_a_reload(run):
     run("source", validate=False)
     options = {"load_from": "source/iter_12.pth", "optim_wrapper.optimizer": dict(type="FilterMuon", lr=1e-4)}
     for steps in (2, 4):
         run(options=options | {"train_cfg.max_iters": steps, "resume": True}, validate=False)
-    before, after = (filter_lengths(load(path)["state_dict"]) for path in ("source/iter_12.pth", "run/iter_4.pth"))
+    run("next", options | {"train_cfg.max_iters": 4, "load_from": "run/iter_4.pth"}, validate=False)
+    before, after = (filter_lengths(load(path)["state_dict"]) for path in ("source/iter_12.pth", "next/iter_4.pth"))
     torch.testing.assert_close(after, before, rtol=0.01, atol=0)
 
 

@@ -1,6 +1,5 @@
 """Published weights files, read without running anything in them."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ from hiermatch_mm.errors import HierMatchError, require
 
 WEIGHT_SOURCES = ("pretrained", "checkpoint_path", "weights")
 """The arguments by which backbones are usually told where their first weights are."""
-_FILE = re.compile(r"[/\\]|\.(pth?|bin|safetensors|ckpt|npz|tar)$")
+_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors", ".ckpt", ".pth.tar")
 
 
 def names_weights(argument: str, value: Any) -> bool:
     """Whether a part's argument is the path or address of a weights file."""
-    return argument in WEIGHT_SOURCES and isinstance(value, str | Path) and bool(_FILE.search(str(value)))
+    return argument in WEIGHT_SOURCES and isinstance(value, str | Path) and str(value).endswith(_SUFFIXES)
 
 
 def is_pretrained(part: nn.Module) -> bool:
