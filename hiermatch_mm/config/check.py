@@ -1,9 +1,8 @@
 """Refuses every key that nothing would use, and mistyped types and values, before anything is built."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import torch
 from mmengine.config import Config
@@ -13,138 +12,12 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from hiermatch_mm import registry
 from hiermatch_mm.augment import FeatureDropout
+from hiermatch_mm.config.sections import ELSEWHERE, HOOK, MODEL_PART, NESTED, PARAMWISE, REQUIRED, SECTIONS, Slot
 from hiermatch_mm.config.signatures import fits, in_words, parameters
 from hiermatch_mm.config.variables import unread_names
-from hiermatch_mm.datasets import SplitSettings
 from hiermatch_mm.engine.data import flatten
-from hiermatch_mm.engine.gpu import GpuSettings
-from hiermatch_mm.engine.loader import LoaderSettings
-from hiermatch_mm.engine.precision import CpuSettings
 from hiermatch_mm.engine.runner import DEFAULT_HOOKS
 from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
-
-
-# mmengine reads these sections with `.get`, which would pass over a mistyped key.
-@dataclass
-class _Randomness:
-    seed: int | None = None
-    deterministic: bool = False
-    diff_rank_seed: bool = False
-
-
-@dataclass
-class _AutoScaleLR:
-    enable: bool = False
-    base_batch_size: int | None = None
-
-
-@dataclass
-class _Environment:
-    cudnn_benchmark: bool = False
-    mp_cfg: dict[str, Any] | None = None
-    dist_cfg: dict[str, Any] | None = None
-    resource_limit: int = 4096
-
-
-@dataclass
-class _Multiprocessing:
-    mp_start_method: Literal["fork", "spawn", "forkserver"] = "fork"
-    opencv_num_threads: int = 0
-
-
-@dataclass
-class _ProcessGroup:
-    backend: Literal["nccl", "gloo"] | None = None
-    timeout: int = 1800
-
-
-@dataclass
-class _Imports:
-    imports: str | list[str]
-    allow_failed_imports: bool = False
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A place in a config that holds a part.
-
-    Attributes:
-        kind: The registry that its `type` names, or the class or function whose arguments it holds.
-        default: Its type if it names none.
-        supplied: Arguments that the runner provides.
-        extra: Keys that mmengine takes out before it builds the part.
-    """
-
-    kind: Registry | Callable[..., Any]
-    default: str | None = None
-    supplied: Collection[str] = ()
-    extra: Collection[str] = ()
-
-
-_MODEL_PART = Slot(registry.MODELS, supplied=("hierarchy", "in_features", "image_shape", "input_shape"))
-_PREPROCESSOR = Slot(registry.MODELS, "ViewPreprocessor")
-_HOOK = Slot(registry.HOOKS, extra=("priority",))
-_LOOP = ("runner", "dataloader", "evaluator")
-
-# Each top-level key, with its slot or the type of its value.
-SECTIONS: dict[str, Any] = {
-    "model": _MODEL_PART,
-    "data_preprocessor": _PREPROCESSOR,
-    "dataset": Slot(registry.DATASETS),
-    "split": Slot(SplitSettings),
-    "cross_validation": int,
-    **dict.fromkeys(("train_dataloader", "val_dataloader", "test_dataloader"), Slot(LoaderSettings)),
-    **dict.fromkeys(("val_evaluator", "test_evaluator"), Slot(registry.METRICS)),
-    "train_cfg": Slot(registry.LOOPS, supplied=_LOOP),
-    "val_cfg": Slot(registry.LOOPS, supplied=_LOOP),
-    "test_cfg": Slot(registry.LOOPS, "TestLoop", _LOOP),
-    "optim_wrapper": Slot(registry.OPTIM_WRAPPERS, "OptimWrapper", extra=("constructor", "paramwise_cfg")),
-    "param_scheduler": Slot(registry.PARAM_SCHEDULERS, supplied=("optimizer", "param_name"), extra=("end",)),
-    "auto_scale_lr": Slot(_AutoScaleLR),
-    "default_hooks": dict,
-    "custom_hooks": _HOOK,
-    "visualizer": Slot(registry.VISUALIZERS),
-    "cpu": Slot(CpuSettings),
-    "gpu": Slot(GpuSettings),
-    "env_cfg": Slot(_Environment),
-    "randomness": Slot(_Randomness),
-    "launcher": Literal["none", "pytorch", "slurm"],
-    "log_level": Literal["DEBUG", "INFO", "WARNING", "ERROR"],
-    "sync_bn": Literal["torch"],
-    "default_scope": Literal["hiermatch_mm"],
-    "compile": bool | dict[str, Any],
-    "resume": bool | str,
-    "find_unused_parameters": bool,
-    **dict.fromkeys(("work_dir", "load_from", "experiment_name", "runner_type", "device"), str),
-    **dict.fromkeys(("activation_checkpointing", "efficient_conv_bn_eval"), str | list[str]),
-    "model_wrapper_cfg": Slot(registry.MODEL_WRAPPERS, "MMDistributedDataParallel", ("module",)),
-    "custom_imports": Slot(_Imports),
-}
-# What other OpenMMLab configs keep at the top level, and where that is set here.
-_ELSEWHERE = {
-    "optimizer": "Set optim_wrapper.optimizer.",
-    "optimizer_config": "Set optim_wrapper.clip_grad or optim_wrapper.accumulative_counts.",
-    "fp16": "Set gpu.amp, or optim_wrapper.type='AmpOptimWrapper'.",
-    "lr_config": "Set param_scheduler.",
-    "checkpoint_config": "Set default_hooks.checkpoint.",
-    **dict.fromkeys(("log_processor", "log_config"), "Set default_hooks.logger."),
-    **dict.fromkeys(("runner", "total_epochs", "max_epochs"), "Set train_cfg.max_iters."),
-    "resume_from": "Set resume.",
-}
-_MULTIPLIERS = ("bias_lr", "bias_decay", "norm_decay", "dwconv_decay", "flat_decay", "dcn_offset_lr")
-_PARAMWISE = {"custom_keys", "bypass_duplicate", *(f"{name}_mult" for name in _MULTIPLIERS)}
-_REQUIRED = ("model", "dataset", "train_dataloader", "train_cfg", "optim_wrapper")
-
-# Arguments that are parts themselves.
-_NESTED = {
-    **dict.fromkeys(("backbone", "neck", "head", "algorithm"), _MODEL_PART),
-    **dict.fromkeys(("weak", "strong", "test"), Slot(registry.TRANSFORMS)),
-    "sampler": Slot(registry.DATA_SAMPLERS, supplied=("dataset", "batch_size", "rank", "world_size")),
-    "optimizer": Slot(registry.OPTIMIZERS, supplied=("params",)),
-    "vis_backends": Slot(registry.VISBACKENDS, extra=("name", "save_dir")),
-    "mp_cfg": Slot(_Multiprocessing),
-    "dist_cfg": Slot(_ProcessGroup),
-}
 
 
 def check_config(cfg: Config) -> None:
@@ -152,7 +25,7 @@ def check_config(cfg: Config) -> None:
 
     The config's own variables are then removed, since a saved copy of it would not read them.
     """
-    for key in _REQUIRED:
+    for key in REQUIRED:
         require(cfg.get(key) is not None, f"{cfg.filename or 'The config'} has no '{key}', so it cannot be run.")
     _drop_variables(cfg)
     for key, value in cfg.to_dict().items():
@@ -174,11 +47,11 @@ def check_config(cfg: Config) -> None:
     for name, hook in hooks.items():
         others = {*DEFAULT_HOOKS, *hooks} - {name}
         if hook is not None:
-            _check_slot(f"default_hooks.{name}", hook, _HOOK, siblings=others)
+            _check_slot(f"default_hooks.{name}", hook, HOOK, siblings=others)
         elif name not in DEFAULT_HOOKS and nearest(name, others, cutoff=0.7):
             raise HierMatchError(f"There is no hook '{name}' to turn off. {did_you_mean(name, others)}")
-    for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).keys() - _PARAMWISE:
-        raise HierMatchError(f"There is no option 'optim_wrapper.paramwise_cfg.{key}'. {did_you_mean(key, _PARAMWISE)}")
+    for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).keys() - PARAMWISE:
+        raise HierMatchError(f"There is no option 'optim_wrapper.paramwise_cfg.{key}'. {did_you_mean(key, PARAMWISE)}")
 
 
 def _drop_variables(cfg: Config) -> None:
@@ -187,7 +60,7 @@ def _drop_variables(cfg: Config) -> None:
     for key in unread_names(cfg, others):
         homes = [dotted for dotted, _ in flatten(cfg.to_dict()) if dotted.endswith(f".{key}")]
         match = nearest(key, SECTIONS, cutoff=0.75) or next(iter(homes), None)
-        hint = _ELSEWHERE.get(key) or (f"Did you mean '{match}'?" if match else f"Remove it, or name it '_{key}'.")
+        hint = ELSEWHERE.get(key) or (f"Did you mean '{match}'?" if match else f"Remove it, or name it '_{key}'.")
         raise HierMatchError(f"{cfg.filename or 'The config'}: '{key}' is not a setting, and nothing reads it. {hint}")
     for key in others:
         cfg.pop(key)
@@ -268,8 +141,8 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
         if not ours:  # other libraries' annotations are too loose to enforce
             annotation = float if type(default) in (int, float) and isinstance(value, str) else Any
         require(fits(value, annotation), f"{where}.{key} must be {in_words(annotation)}, not {value!r}.")
-        if key in _NESTED and isinstance(value, dict | list | tuple) and (ours or slot is not _MODEL_PART):
-            _check_slot(f"{where}.{key}", value, _NESTED[key], many=True)
+        if key in NESTED and isinstance(value, dict | list | tuple) and (ours or slot is not MODEL_PART):
+            _check_slot(f"{where}.{key}", value, NESTED[key], many=True)
     if ours:
         for key in options - {*arguments, *slot.extra}:
             require(named[key].default is not inspect.Parameter.empty, f"{where} needs '{key}'.")

@@ -9,7 +9,8 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.utils import import_modules_from_strings
 
-from hiermatch_mm.config.check import SECTIONS, check_config
+from hiermatch_mm.config.check import check_config
+from hiermatch_mm.config.sections import SECTIONS
 from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, nearest, require
 
 _PACKAGE = Path(__file__).parents[1]

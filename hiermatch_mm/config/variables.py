@@ -15,6 +15,7 @@ def unread_names(cfg: Config, names: set[str]) -> list[str]:
     So a variable that overrides a base's is unread: what the base built from it does not change.
     """
     files = [path for path in config_files(cfg) or [cfg.filename or ""] if names and path.endswith(".py")]
+    files = [path for path in files if Path(path).is_file()]
     statements = [statement for path in files for statement in ast.parse(Path(path).read_bytes()).body]
     imports_bases = any(isinstance(statement, ast.With) for statement in statements)  # `with read_base():`
     unread = set() if imports_bases else set(names)

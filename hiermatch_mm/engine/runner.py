@@ -3,7 +3,7 @@
 import copy
 import logging
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import count
@@ -26,7 +26,7 @@ from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.compat import lend_find_loader
-from hiermatch_mm.engine.data import config_files, files_named, load_data
+from hiermatch_mm.engine.data import files_named, load_data
 from hiermatch_mm.engine.device import cannot_compile, training_device
 from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.engine.gpu import apply_gpu_settings
@@ -34,10 +34,10 @@ from hiermatch_mm.engine.hooks import FusedEMAHook
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.engine.precision import wants_amp
 from hiermatch_mm.engine.resume import describe_files, require_same_hierarchy
-from hiermatch_mm.engine.state import require_resumable, restore, start_afresh, take_statistics
+from hiermatch_mm.engine.start import claim_folder, find_checkpoint
+from hiermatch_mm.engine.state import restore, start_afresh, take_statistics
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, require
-from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 
 DEFAULT_HOOKS = {
@@ -62,6 +62,7 @@ class HierMatchRunner(Runner):
         data: The training, validation and test images, with the labels that the run may use.
         folder: The work folder.
         first_files: Checksums of the files that the model's first weights come from.
+        compile_cfg: The config's `compile`, which is kept from mmengine.
         accumulation: Batches per optimizer step.
         while_training: Contexts that hooks enter here are left when training ends, however it does.
     """
@@ -98,7 +99,7 @@ class HierMatchRunner(Runner):
                 arguments[f"{part}_dataloader"]["part"] = part
         # mmengine keeps loggers by name for good, and its own names only change once a second.
         name, number = cfg.get("experiment_name") or Path(cfg.filename or "run").stem, next(_runners)
-        self._compile = cfg.pop("compile", None)  # mmengine would compile the optimizer step too
+        self.compile_cfg = cfg.pop("compile", None)  # mmengine would compile the optimizer step too
         arguments |= {"default_scope": SCOPE, "experiment_name": f"{name}-{number}" if number else name, "cfg": cfg}
         try:
             super().__init__(copy.deepcopy(cfg.model), cfg.work_dir, **arguments)
@@ -176,8 +177,8 @@ class HierMatchRunner(Runner):
             for name in {names} - modules.keys() if isinstance(names, str) else set(names) - modules.keys():
                 raise HierMatchError(f"{key}: the model has no part '{name}'. {did_you_mean(name, modules)}")
         built.classifier.amp_in_training = wants_amp(self.cfg, self.device.type)
-        if self._compile:
-            options = self._compile if isinstance(self._compile, dict) else {}
+        if self.compile_cfg:
+            options = self.compile_cfg if isinstance(self.compile_cfg, dict) else {}
             if cause := cannot_compile(self.device, options):
                 self.logger.warning(f"The network runs uncompiled, because torch.compile does not work here: {cause}.")
             else:
@@ -243,10 +244,10 @@ class HierMatchRunner(Runner):
         """Do nothing: `train` saves the config, once it knows that the folder holds no other run."""
 
     def train(self) -> torch.nn.Module:
-        distributed.on_main(self._claim_folder)
+        distributed.on_main(lambda: claim_folder(self))
         try:
             with DefaultScope.overwrite_default_scope(SCOPE), ExitStack() as self.while_training:
-                self._find_checkpoint()
+                self._to_resume = None if self._has_loaded else find_checkpoint(self)
                 self.module.prepare(self.data.train.labels)
                 return super().train()
         finally:
@@ -282,34 +283,6 @@ class HierMatchRunner(Runner):
     def save_checkpoint(self, out_dir: str | Path, filename: str, **kwargs: Any) -> None:
         raise HierMatchError("Checkpoints are written by SafeCheckpointHook. mmengine's CheckpointHook cannot be used.")
 
-    def save_settings(self) -> None:
-        """Put the config and the label split in the work folder."""
-        for path, content in self._settings().items():
-            self.folder.output(path).write(content())
-
-    def _settings(self) -> dict[Path, Callable[[], bytes]]:
-        """The files that say how the run was set up, except one that it was started from."""
-        extra = "" if self._compile is None else f"compile = {self._compile!r}\n"
-        name = Path(self.cfg.filename or "config.py").with_suffix(".py").name
-        files = {self.folder.path / name: lambda: (self.cfg.pretty_text + extra).encode()}
-        if self.label_split is not None:
-            files[self.folder.split] = self.label_split.serialise
-        sources = [*config_files(self.cfg), (self.cfg.get("split") or {}).get("file") or ""]
-        return {path: content for path, content in files.items() if not Output(path, "train", sources).is_input()}
-
-    def _find_checkpoint(self) -> None:
-        """Find what to resume, and refuse it before any image is embedded."""
-        resume = None if self._has_loaded else self.cfg.get("resume")
-        if isinstance(resume, str):
-            self._to_resume = Path(resume), distributed.on_main(lambda: read_checkpoint(Path(resume)))
-        elif resume:
-            self._to_resume = distributed.on_main(lambda: self.folder.newest(self.logger.warning))
-        if self._to_resume:
-            require_resumable(self, *self._to_resume)
-        elif resume:
-            self.logger.info(f"{self.folder.path} has no checkpoint yet, so the run starts afresh.")
-            distributed.on_main(lambda: self.folder.set_aside(self.folder.best, "before_restart"))
-
     def _load_classifier(self, checkpoint: Checkpoint, path: Path | str) -> None:
         load_weights(self.module.classifier, checkpoint["state_dict"], path, prefix="classifier.")
         take_statistics(self, checkpoint)
@@ -325,15 +298,6 @@ class HierMatchRunner(Runner):
         self.data = replace(self.data, **{part: features})  # type: ignore[arg-type]
         if part == "train":
             self.module.classifier.centre.copy_(features.images.load(features.indices).mean(dim=0))
-
-    def _claim_folder(self) -> None:
-        self.folder.lock()
-        try:
-            self.folder.require_free(self.cfg.get("resume"))
-            self.folder.claim(list(self._settings()))
-        except HierMatchError:
-            self.folder.unlock()
-            raise
 
     @contextmanager
     def file_log_only(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.checkpoint import Checkpoint, DamagedCheckpointError, read_checkpoint
+from hiermatch_mm.engine.start import save_settings
 from hiermatch_mm.engine.state import capture
 from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import did_you_mean, require
@@ -42,7 +43,7 @@ class SafeCheckpointHook(Hook):
         self._best = distributed.on_main(lambda: self._recover_best(runner, checkpoint, WorkFolder(path.parent)))
 
     def before_train(self, runner: Runner) -> None:
-        distributed.on_main(runner.save_settings)
+        distributed.on_main(lambda: save_settings(runner))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         step = runner.iter + 1
