@@ -9,6 +9,12 @@ from pathlib import Path
 from hiermatch_mm.errors import HierMatchError
 
 
+def cache_folder() -> Path:
+    """`$HIERMATCH_CACHE`, or else `~/.cache/hiermatch-mm`."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hiermatch-mm")
+    return Path(os.environ.get("HIERMATCH_CACHE") or default)
+
+
 class Cache:
     """A table of bytes by key, in SQLite. What was put survives a kill."""
 
@@ -17,17 +23,14 @@ class Cache:
 
     @classmethod
     @contextmanager
-    def open(cls, name: str, optional: bool = False) -> Iterator["Cache"]:
-        """Open a cache in `$HIERMATCH_CACHE` or `~/.cache/hiermatch-mm`. An optional one may be in memory."""
-        default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hiermatch-mm")
-        path = Path(os.environ.get("HIERMATCH_CACHE") or default, f"{name}.sqlite")
+    def open(cls, name: str) -> Iterator["Cache"]:
+        """Open a table in the cache folder. If that cannot be written, the table is in memory."""
+        path = cache_folder() / f"{name}.sqlite"
         try:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 connection = _connect(path)
-            except (OSError, sqlite3.Error) as error:
-                if not optional:
-                    raise sqlite3.Error(error) from error
+            except (OSError, sqlite3.Error):
                 connection = _connect(":memory:")
             with closing(connection):
                 yield cls(connection)

@@ -37,6 +37,10 @@ def blame(setting: str) -> Iterator[None]:
         raise HierMatchError(f"{setting} cannot be built: {error or type(error).__name__}") from error
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str | None:
     """Return the choice that looks most like the word, ignoring case."""
     folded = {choice.casefold(): choice for choice in choices}

@@ -1,6 +1,7 @@
 """Working through many items: a progress bar, and loading ahead on threads."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def announce(message: str) -> None:
+    """Say on stderr what is about to take time."""
+    print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager

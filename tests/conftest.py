@@ -1,6 +1,7 @@
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: tests run side by side, and compare runs bit for bit
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from mmengine.registry import init_default_scope

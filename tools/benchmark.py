@@ -8,7 +8,9 @@ import json
 import os
 import sys
 import tempfile
+from collections import Counter
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,10 @@ from benchmarks.turns import Timing, precision, take_turns
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.errors import require
+from hiermatch_mm.labels.locate import walk_images
 
-SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos", "photos_amp")
+SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos")
 GPU = torch.cuda.is_available()
 
 
@@ -48,12 +52,18 @@ def measure(suite: str, paper: dict[str, Any], args: argparse.Namespace) -> dict
     if suite == "views":
         views = {"batched": partial(parts.batched_views, paper), "pillow": partial(parts.pillow_views, paper)}
         return turns(views, steps=10, threads=1)
-    if suite.startswith("photos"):
+    if suite == "photos":
         with tempfile.TemporaryDirectory() as os.environ["HIERMATCH_CACHE"]:
             folder = Path(os.environ["HIERMATCH_CACHE"])
-            parts.prepare_photos(paper, folder, amp=suite == "photos_amp")
-            ways = (parts.backbone_alone, parts.embedding, parts.prediction)
-            return turns({way.__name__: partial(way, folder) for way in ways}, steps=1)
+            parts.prepare_photos(paper, folder)
+            photos = list(islice(walk_images(args.photos or str(folder / "photos"), Counter()), parts.PHOTOS))
+            require(photos, f"There are no images in {args.photos}.")
+            ways = {
+                "predict": partial(parts.prediction, folder / "model", photos),
+                "plain_timm": partial(parts.plain_timm, photos, False),
+                "plain_timm_16_bits": partial(parts.plain_timm, photos, True),
+            }
+            return turns(ways, steps=1)
     # In heats, because all of them at once would not fit in 24 GB. Our step runs in each.
     heats = [
         {"network_only": partial(ours.network_only, paper), "baseline": partial(baseline.plain, paper, False)},
@@ -129,6 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("--width", type=count, default=2, help="of WRN-28 (default: 2)")
     parser.add_argument("--rounds", type=count, default=3, help="timed turns per contender (default: 3)")
     parser.add_argument("--semilearn", metavar="DIR", help="also time it; pip install --no-deps --target DIR semilearn")
+    parser.add_argument("--photos", metavar="DIR", help="for the photos suite (default: 3-megapixel mosaics)")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     add_config_options(parser)
     arguments = parser.parse_args()

@@ -1,228 +1,276 @@
-"""Measure the frozen recipe against logistic regression, and its answers, suggestions and audits.
+"""Measure the frozen recipe on any set of images with finest labels: what each source adds, and its controls.
 
-Needs scikit-learn. The first run embeds all of CIFAR-100, which takes most of the time.
+Labels are hidden at random to make each budget. Needs scikit-learn. The first run embeds every image.
 """
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+import time
 from dataclasses import replace
-from functools import cached_property, partial
 
 import numpy as np
 import torch
-from mmengine.config import Config
-from mmengine.logging import MMLogger
-from mmengine.registry import init_default_scope
 from sklearn.linear_model import LogisticRegression
+from torch import Tensor
 
 from hiermatch_mm.apis.advising import doubt_labels, rows_to_label
-from hiermatch_mm.apis.cross_validation import out_of_fold, train_head
+from hiermatch_mm.apis.frozen import Prepared
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
-from hiermatch_mm.config import CONFIGS, load_config
-from hiermatch_mm.datasets import FashionMNISTSubset, ImageSet, LabelSplit, Splits, SplitSettings
-from hiermatch_mm.engine.allocator import keep_freed_memory
-from hiermatch_mm.engine.embedding import embed
-from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.config import load_config
+from hiermatch_mm.datasets import ImageSet
+from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation.answers import calibrate, score_answers
+from hiermatch_mm.evaluation.folds import Classify, in_batches, out_of_fold
 from hiermatch_mm.evaluation.scores import score_batches
-from hiermatch_mm.registry import DATASETS, MODELS
+from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.features.linear import name_logits, unit_features
 from hiermatch_mm.structures import Hierarchy, LabelTable
 
 Figures = dict[str, float]
-Head = Callable[[ImageSet], torch.Tensor]
+Part = tuple[Tensor, LabelTable]
+_ALL = 10**9
 
 
 class Study:
-    """Each public method is one experiment, for one label draw. Validation images are never trained on."""
+    """Each public method is one experiment, for one draw of labels. Figures are top-1 unless they say otherwise.
 
-    def __init__(self, cfg: Config, scored_on: str) -> None:
-        self.cfg, self.scored_on = cfg, scored_on
+    Args:
+        code_names: The vectors that the classes would have if their names were codes.
+        budget: Finest labels per class, and labels of its parent.
+    """
 
-    def main(self, seed: int) -> Figures:
-        """400 fine and 9,600 coarse labels, and answers at a target of 90%."""
-        data = self._draw(self._cifar, (400, 9600), seed)
-        head = train_head(self.cfg, data.train)
-        held_out = score_batches(data.train, out_of_fold(self.cfg, data.train, self.cfg.cross_validation))[1]
-        accuracy, shares = score_answers(self._score(head, data)[1], calibrate(held_out, 0.9)[0])
-        answers = {"answers right": accuracy or 0, "finest answers": shares[-1], "no answer": shares[0]}
-        return self._compare(data, head) | answers
+    def __init__(
+        self, head: RidgeHead, code_names: Tensor | None, train: Part, val: Part, scored: Part, budget: tuple[int, int]
+    ) -> None:
+        self.head, self.code_names, self.val, self.scored, self.budget = head, code_names, val, scored, budget
+        self.features, self.truth = train
+        self.nameless = RidgeHead(head.spans, None, head.settings)
 
-    def no_coarse(self, seed: int) -> Figures:
-        return self._compare(self._draw(self._cifar, (400, 0), seed))
+    def sources(self, seed: int) -> Figures:
+        """Add fine labels, coarse labels, unlabelled images and names in turn, and take the coarse labels away."""
+        labels = self._draw(seed)
+        return {
+            "logistic regression": self._logistic(labels),
+            "fine": self._top1(labels, self.nameless, labels.labelled(-1)),
+            "+ coarse": self._top1(labels, self.nameless, labels.labelled(0)),
+            "+ unlabelled": self._top1(labels, self.nameless),
+            "+ names": self._top1(labels),
+            "all but coarse": self._top1(self._draw(seed, coarse=0)),
+        }
 
-    def imbalanced(self, seed: int) -> Figures:
-        """Classes of 450 down to 5 images, with 400 fine and 2,000 coarse labels in proportion. Mean per class."""
-        data = self._draw(self._cifar, (45_000, 0), seed)
-        classes = data.train.labels.values[:, -1]
-        sizes = np.random.default_rng(seed).permutation(np.geomspace(450, 4.5, 100).round().astype(int))
-        rows = np.concatenate([np.flatnonzero(classes == at)[:size] for at, size in enumerate(sizes)])
-        return self._compare(
-            self._draw(replace(data, train=data.train.take(rows)), (400, 2000), seed), metric="mean_class"
-        )
+    def no_labels(self, seed: int) -> Figures:
+        if (names := self.head.names) is None:
+            return {}
+        alone = self._score(lambda features: name_logits(features, names, self.head.spans).log_softmax(dim=1))
+        return {"names alone": alone, "with unlabelled images": self._top1(self._draw(seed, 0, 0))}
+
+    def budgets(self, seed: int) -> Figures:
+        """Finest labels alone, against logistic regression on the encoder that does best on the scored images."""
+        figures: Figures = {}
+        for name, fine in (("1", 1), ("2", 2), ("8", 8), ("all", _ALL)):
+            labels = self._draw(seed, fine, 0)
+            figures |= {f"ours {name}": self._top1(labels), f"logistic {name}": self._logistic(labels)}
+        return figures
+
+    def wrong_names(self, seed: int) -> Figures:
+        if (names := self.head.names) is None:
+            return {}
+        labels, order = self._draw(seed), np.random.default_rng(seed).permutation(len(names))
+        kinds = {"no names": None, "shuffled": names[order], "codes": self.code_names}
+        return {kind: self._top1(labels, RidgeHead(self.head.spans, kinds[kind], self.head.settings)) for kind in kinds}
+
+    def noise(self, seed: int) -> Figures:
+        """Each encoder alone, and beside noise in place of the others."""
+        labels, figures, generator = self._draw(seed), {}, torch.Generator().manual_seed(seed)
+        for number, span in enumerate(self.head.spans if len(self.head.spans) > 1 else (), start=1):
+            names = None if self.head.names is None else self.head.names[:, span]
+            alone = RidgeHead([slice(0, span.stop - span.start)], names, self.head.settings)
+            scored, truth = self.scored
+            figures[f"{number} alone"] = self._score(
+                alone.classifier(self.features[:, span], labels), (scored[:, span], truth)
+            )
+            noisy = [torch.randn(part.shape, generator=generator) for part in (self.features, scored)]
+            noisy[0][:, span], noisy[1][:, span] = self.features[:, span], scored[:, span]
+            figures[f"{number} with noise"] = self._score(self.head.classifier(noisy[0], labels), (noisy[1], truth))
+        return figures
 
     def wrong_coarse(self, seed: int) -> Figures:
-        """A tenth of the coarse-only labels are another superclass."""
-        data = self._draw(self._cifar, (400, 9600), seed)
-        rows = np.flatnonzero(data.train.labels.depths == 1)
-        return self._compare(replace(data, train=_corrupt(data.train, rows, 0.1, seed)[0]))
+        """A tenth of the coarse labels are another class of their level."""
+        labels = self._draw(seed)
+        return {
+            "ours": self._top1(
+                _corrupt(labels, np.intersect1d(labels.labelled(0), labels.unlabelled(-1)), 0.1, seed)[0]
+            )
+        }
+
+    def imbalanced(self, seed: int) -> Figures:
+        """Classes keep from all to a hundredth of their images, but all their fine labels. Mean per class."""
+        labels, rng = self._draw(seed), np.random.default_rng(seed)
+        shares = rng.permutation(np.geomspace(1, 0.01, labels.hierarchy.sizes[-1]))[self.truth.values[:, -1]]
+        rows = np.union1d(np.flatnonzero(rng.random(len(labels)) < shares), labels.labelled(-1))
+        ours = self._score(self.head.classifier(self.features[rows], labels.take(rows)), metric="mean_class")
+        return {"ours": ours, "logistic regression": self._logistic(labels, "mean_class")}
 
     def unknown_classes(self, seed: int) -> Figures:
-        """Seven superclasses are outside the tree, and make up a third of the unlabelled images."""
-        data, rng = self._draw(self._cifar, (400, 9600), seed), np.random.default_rng(seed)
-        assert data.hidden_labels is not None
-        gone = rng.permutation(20)[:7]
-        paths = data.hierarchy.paths[-1]
-        kept = [path for path, parent in zip(paths, data.hierarchy.parents[-1], strict=True) if parent not in gone]
-        tree = Hierarchy.from_paths(data.hierarchy.levels, kept)
+        """A third of the classes are outside the tree, and their images are among the unlabelled ones."""
+        labels, paths = self._draw(seed), self.truth.hierarchy.paths[-1]
+        kept = np.sort(np.random.default_rng(seed).permutation(len(paths))[len(paths) // 3 :])
+        tree = Hierarchy.from_paths(labels.hierarchy.levels, [paths[at] for at in kept])
 
-        def within(part: ImageSet | None, outside: np.ndarray | None = None, extra: int = 0) -> ImageSet:
-            assert part is not None
-            outside = np.isin(part.labels.values[:, 0], gone) if outside is None else outside
-            rows = np.concatenate([np.flatnonzero(~outside), rng.permutation(np.flatnonzero(outside))[:extra]])
-            labels = LabelTable.from_paths(tree, (() if outside[row] else part.labels.path(row) for row in rows))
-            return ImageSet(part.images, labels, part.indices[rows])
+        def within(given: LabelTable, truth: LabelTable) -> LabelTable:
+            known = np.isin(truth.values[:, -1], kept)
+            return LabelTable.from_paths(tree, (given.path(row) if known[row] else () for row in range(len(given))))
 
-        outside = np.isin(data.hidden_labels.values[:, 0], gone)
-        train = within(data.train, outside, int((data.train.labels.depths[~outside] == 0).sum()) // 2)
-        return self._compare(Splits(train, within(data.val), data.test and within(data.test)))
-
-    def fashion_mnist(self, seed: int) -> Figures:
-        """1,200 images with 40 fine and 400 coarse labels, scored on 1,000 test images."""
-        return self._compare(self._draw(self._fashion, (40, 400), seed, val_size=300))
-
-    def suggest(self, seed: int, coarse: int = 0) -> Figures:
-        """From 200 fine labels, add 400: at random, suggested, or suggested 200 at a time with a refit between."""
-        data = self._draw(self._cifar, (200, coarse), seed)
-        start = data.train, train_head(self.cfg, data.train)
-
-        def label(train: ImageSet, rows: np.ndarray) -> tuple[ImageSet, Head]:
-            assert data.hidden_labels is not None
-            depths = train.labels.depths
-            depths[rows] = 2
-            train = train.relabel(data.hidden_labels.truncate(depths))
-            return train, train_head(self.cfg, train)
-
-        def follow_advice(train: ImageSet, head: Head, count: int) -> tuple[ImageSet, Head]:
-            return label(train, rows_to_label(partial(_whole, head), train, count))
-
-        ends = {
-            "before": start,
-            "random": label(
-                data.train, np.random.default_rng(seed).permutation(data.train.labels.unlabelled(-1))[:400]
-            ),
-            "suggested": follow_advice(*start, 400),
-            "in two rounds": follow_advice(*follow_advice(*start, 200), 200),
+        labels, scored = within(labels, self.truth), (self.scored[0], within(self.scored[1], self.scored[1]))
+        rows = np.flatnonzero(np.isin(self.truth.values[:, -1], kept))
+        return {
+            "with them": self._score(self.nameless.classifier(self.features, labels), scored),
+            "without": self._score(self.nameless.classifier(self.features[rows], labels.take(rows)), scored),
         }
-        top1 = {name: self._score(head, data)[0]["top1"] for name, (_, head) in ends.items()}
-        return top1 | {"gain": top1["suggested"] - top1["random"]}
 
-    def suggest_with_coarse(self, seed: int) -> Figures:
-        """The same, with 9,800 coarse labels from the start."""
-        return self.suggest(seed, coarse=9800)
+    def answers(self, seed: int) -> Figures:
+        """Answers at a target of 90%, calibrated out of fold."""
+        labels = self._draw(seed)
+        held_out = score_batches(labels, out_of_fold(self.head.classifier, self.features, labels, 5, seed))[1]
+        found = score_batches(self.scored[1], in_batches(self.head.classifier(self.features, labels), self.scored[0]))[
+            1
+        ]
+        accuracy, shares = score_answers(found, calibrate(held_out, 0.9)[0])
+        return {"right": accuracy or 0, "finest answers": shares[-1], "no answer": shares[0]}
 
-    def audit(self, seed: int, budget: tuple[int, int] = (2000, 8000)) -> Figures:
-        """Of 2,000 fine and 8,000 coarse labels, 5% are another class of their level."""
-        train = self._draw(self._cifar, budget, seed).train
-        train = train.take(train.labels.labelled(0))
-        train, wrong = _corrupt(train, np.arange(len(train)), 0.05, seed)
-        top = np.argsort(-doubt_labels(train).score)[: len(wrong)]
+    def suggest(self, seed: int) -> Figures:
+        """To 2 fine labels per class, add twice as many: at random, suggested at once, or in two rounds."""
+        start, more = self._draw(seed, 2, 0), 4 * self.truth.hierarchy.sizes[-1]
+
+        def label(labels: LabelTable, rows: np.ndarray) -> LabelTable:
+            depths = labels.depths
+            depths[rows] = labels.hierarchy.depth
+            return self.truth.truncate(depths)
+
+        def advised(labels: LabelTable, count: int) -> LabelTable:
+            classify = self.head.classifier(self.features, labels)
+            return label(labels, rows_to_label(classify, self.features, self.head.spans, labels, count))
+
+        return {
+            "random": self._top1(label(start, np.random.default_rng(seed).permutation(start.unlabelled(-1))[:more])),
+            "suggested": self._top1(advised(start, more)),
+            "in two rounds": self._top1(advised(advised(start, more // 2), more // 2)),
+        }
+
+    def audit(self, seed: int) -> Figures:
+        """A twentieth of the labels are another class of their level."""
+        rows = (labels := self._draw(seed)).labelled(0)
+        labels, wrong = _corrupt(labels.take(rows), np.arange(len(rows)), 0.05, seed)
+        top = np.argsort(-doubt_labels(self.head, self.features[rows], labels).score)[: len(wrong)]
         return {"really wrong in the top 5%": 100 * float(np.isin(top, wrong).mean())}
 
-    def audit_few(self, seed: int) -> Figures:
-        """The same with 400 fine labels alone."""
-        return self.audit(seed, (400, 0))
+    def speed(self, seed: int) -> Figures:
+        """One head on 3,000 images, with repeats if there are fewer."""
+        rows = np.resize(np.random.default_rng(seed).permutation(len(self.truth)), 3000)
+        features, labels, start = self.features[rows], self._draw(seed).take(rows), time.perf_counter()
+        self.head.fit(features, labels)
+        return {"milliseconds": 1000 * (time.perf_counter() - start)}
 
-    @cached_property
-    def _cifar(self) -> Splits:
-        return self._embedded(DATASETS.build(self.cfg.dataset).load())
-
-    @cached_property
-    def _fashion(self) -> Splits:
-        data = FashionMNISTSubset(self.cfg.dataset.image_size).load()
-        return self._embedded(
-            Splits(data.train.take(np.arange(1500)), test=data.test and data.test.take(np.arange(1000)))
+    def _draw(self, seed: int, fine: int | None = None, coarse: int | None = None) -> LabelTable:
+        fine, coarse = (
+            default if given is None else given for given, default in zip((fine, coarse), self.budget, strict=True)
         )
-
-    def _embedded(self, data: Splits) -> Splits:
-        facts = {"hierarchy": data.hierarchy, "image_shape": data.train.images.shape}
-        model = MODELS.build(self.cfg.model, default_args=facts | {"data_preprocessor": self.cfg.data_preprocessor})
-        model.init_weights()
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
-        return Splits(
-            embed(model, data.train), test=embed(model, data.test) if data.test and self.scored_on == "test" else None
+        ranks, depth = (
+            spread_evenly(self.truth.values[:, -1], np.random.default_rng(seed))[0],
+            self.truth.hierarchy.depth,
         )
+        return self.truth.truncate(np.select([ranks < fine, ranks < fine + coarse], [depth, depth - 1], 0))
 
-    def _draw(self, data: Splits, budget: tuple[int, int], seed: int, val_size: int = 5000) -> Splits:
-        self.cfg.randomness.seed = seed
-        return LabelSplit.choose(data, SplitSettings(budget, val_size), seed).apply(data)
+    def _score(self, classify: Classify, part: Part | None = None, metric: str = "top1") -> float:
+        features, labels = part or self.scored
+        return score_batches(labels, in_batches(classify, features))[0][metric]
 
-    def _score(self, head: Head, data: Splits) -> tuple[Figures, Guesses]:
-        part = getattr(data, self.scored_on)
-        return score_batches(part, _whole(head, part))
+    def _top1(self, labels: LabelTable, head: RidgeHead | None = None, rows: np.ndarray | None = None) -> float:
+        rows = np.arange(len(labels)) if rows is None else rows
+        return self._score((head or self.head).classifier(self.features[rows], labels.take(rows)))
 
-    def _compare(self, data: Splits, head: Head | None = None, metric: str = "top1") -> Figures:
-        """Logistic regression gets its regularisation and class weights chosen on the validation images."""
-        assert data.val is not None
-        val, rivals = (
-            data.val,
-            [_logistic(data.train, C, weight) for C in (1, 10, 100) for weight in (None, "balanced")],
-        )
-        rival = max(rivals, key=lambda rival: score_batches(val, _whole(rival, val))[0][metric])
-        heads = {"ours": head or train_head(self.cfg, data.train), "logistic regression": rival}
-        return {name: self._score(found, data)[0][metric] for name, found in heads.items()}
+    def _logistic(self, labels: LabelTable, metric: str = "top1") -> float:
+        """Its penalty is chosen on the validation images."""
+        centre, fine = self.features.mean(dim=0), labels.labelled(-1)
 
+        def fitted(span: slice, inverse_penalty: float) -> Classify:
+            model = LogisticRegression(C=inverse_penalty, max_iter=300)
+            model.fit(unit_features(self.features[fine] - centre, [span]).numpy(), labels.values[fine, -1])
 
-def _whole(head: Head, part: ImageSet) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-    yield np.arange(len(part)), head(part)
+            def classify(features: Tensor) -> Tensor:
+                log_probs = np.full((len(features), labels.hierarchy.sizes[-1]), -np.inf)
+                log_probs[:, model.classes_] = model.predict_log_proba(unit_features(features - centre, [span]).numpy())
+                return torch.from_numpy(log_probs)
 
+            return classify
 
-def _logistic(train: ImageSet, inverse_penalty: float, class_weight: str | None) -> Head:
-    centre, fine = train.images.load(train.indices).mean(dim=0), train.take(train.labels.labelled(-1))
-
-    def inputs(part: ImageSet) -> np.ndarray:
-        return torch.nn.functional.normalize(part.images.load(part.indices) - centre).numpy()
-
-    model = LogisticRegression(C=inverse_penalty, class_weight=class_weight, max_iter=300)
-    model.fit(inputs(fine), fine.labels.values[:, -1])
-    return lambda part: torch.from_numpy(model.predict_log_proba(inputs(part)))
+        rivals = ([fitted(span, inverse) for inverse in (1, 10, 100)] for span in self.head.spans)
+        chosen = (max(some, key=lambda rival: self._score(rival, self.val, metric)) for some in rivals)
+        return max(self._score(rival, metric=metric) for rival in chosen)
 
 
-def _corrupt(part: ImageSet, rows: np.ndarray, share: float, seed: int) -> tuple[ImageSet, np.ndarray]:
-    """Give a share of these rows another class of their label's level. Returns the set, and those rows."""
-    rng, values = np.random.default_rng(seed), part.labels.values.copy()
+def _corrupt(labels: LabelTable, rows: np.ndarray, share: float, seed: int) -> tuple[LabelTable, np.ndarray]:
+    """Give a share of these rows another class of their label's level. Returns the labels, and those rows."""
+    rng, values = np.random.default_rng(seed), labels.values.copy()
     wrong = rng.permutation(rows)[: round(share * len(rows))]
-    for row, level in zip(wrong, part.labels.depths[wrong] - 1, strict=True):
-        size = part.hierarchy.sizes[level]
-        values[row, :level], values[row, level] = -1, (values[row, level] + rng.integers(1, size)) % size
-    return part.relabel(LabelTable(part.hierarchy, values)), wrong
+    for row, level in zip(wrong, labels.depths[wrong] - 1, strict=True):
+        size = labels.hierarchy.sizes[level]
+        values[row, :level], values[row, level] = -1, (values[row, level] + rng.integers(1, max(size, 2))) % size
+    return LabelTable(labels.hierarchy, values), wrong
 
 
 EXPERIMENTS = [name for name in vars(Study) if not name.startswith("_")]
 
 
+def load_study(args: argparse.Namespace) -> Study:
+    options = {"split.budget": None, "split.val_size": 0.1}
+    if args.data.endswith(".py"):
+        cfg = load_config(args.data, options | config_options(args.cfg_options))
+    else:
+        dataset = {"dataset.labels": args.data, "dataset.levels": args.levels and args.levels.split(",")}
+        cfg = load_config("configs/recipes/frozen.py", options | dataset | config_options(args.cfg_options))
+    data = load_data(cfg)[0]
+    prepared, code_names = Prepared.load(cfg, data), None
+    if prepared.head.names is not None and "wrong_names" in args.experiments:
+        codes = Hierarchy.from_paths(["code"], [[f"C{at:04d}"] for at in range(data.hierarchy.sizes[-1])])
+        coded = data.train.relabel(LabelTable(codes, data.train.labels.values[:, -1:]))
+        code_names = Prepared.load(cfg, replace(data, train=coded, descriptions={})).head.names
+
+    def embedded(name: str) -> Part:
+        part: ImageSet | None = getattr(data, name)
+        if part is None or not (part := part.take(part.labels.labelled(-1))):
+            raise HierMatchError(f"{args.data} has no {name} images with a finest label.")
+        return prepared.embed(part), part.labels
+
+    require(args.coarse >= 0, "--coarse cannot be negative.")
+    parts = map(embedded, ("train", "val", args.on))
+    return Study(prepared.head, code_names, next(parts), next(parts), next(parts), (args.fine, args.coarse))
+
+
 def run(args: argparse.Namespace) -> None:
-    init_default_scope("hiermatch_mm")
-    MMLogger.get_instance("study", log_level="WARNING")
-    keep_freed_memory()
-    options = config_options(args.cfg_options) | {"model.amp": args.amp}
-    study = Study(load_config(CONFIGS / "hiermatch_plus" / "frozen_dinov2_cifar100.py", options), args.on)
+    study = load_study(args)
     for name in args.experiments:
         draws = [getattr(study, name)(seed) for seed in range(args.seeds)]
         columns = {key: [draw[key] for draw in draws] for key in draws[0]}
-        shown = (
-            f"{key} {np.mean(values):.1f} ± {np.std(values, ddof=len(values) > 1):.1f}"
-            for key, values in columns.items()
-        )
-        print(f"{name}: {', '.join(shown)}", flush=True)
+        shown = [f"{key} {np.mean(row):.1f} ± {np.std(row, ddof=len(row) > 1):.1f}" for key, row in columns.items()]
+        print(f"{name}: {', '.join(shown) or 'does not apply to these encoders'}", flush=True)
 
 
-if __name__ == "__main__":
+def parser() -> Parser:
     parser = Parser(description=__doc__)
+    parser.add_argument("data", help="a label file or class folders with a test split, or a frozen config")
+    parser.add_argument("--levels", metavar="A,B,C", help="the levels of the label file, coarse to fine")
+    parser.add_argument("--fine", type=count, default=2, help="finest labels per class (default: 2)")
+    parser.add_argument("--coarse", type=int, default=8, help="labels of its parent, per class (default: 8)")
     parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS, help="default: all")
     parser.add_argument("--on", choices=("val", "test"), default="test", help="tune on val only (default: test)")
     parser.add_argument("--seeds", type=count, default=3, help="label draws (default: 3)")
-    parser.add_argument("--amp", action="store_true", help="embed in bfloat16")
     add_config_options(parser)
-    arguments = parser.parse_args()
+    return parser
+
+
+if __name__ == "__main__":
+    arguments = parser().parse_args()
     sys.exit(run_safely(lambda: run(arguments)))

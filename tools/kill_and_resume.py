@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.config import CONFIGS
-from hiermatch_mm.engine.checkpoint import read_checkpoint
-from hiermatch_mm.engine.work_folder import WorkFolder
 
 
 def start(args: argparse.Namespace, folder: WorkFolder) -> subprocess.Popen[str]:

@@ -19,7 +19,7 @@ class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
 
     `hierarchy` and `image_shape` come from the dataset, not from the config. `Classifier`
-    describes `backbone`, `neck`, `head`, `amp`, `frozen` and `lift_rare`.
+    describes `backbone`, `neck`, `head`, `amp` and `lift_rare`.
     """
 
     def __init__(
@@ -31,7 +31,6 @@ class HierMatch(BaseModel):
         image_shape: Sequence[int],
         neck: dict[str, Any] | None = None,
         amp: bool = False,
-        frozen: bool = False,
         lift_rare: float = 0.0,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
@@ -40,7 +39,7 @@ class HierMatch(BaseModel):
         self.hierarchy = hierarchy
         self.image_shape = tuple(image_shape)
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
-        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, frozen, lift_rare)
+        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, lift_rare)
         statistics = getattr(self.classifier.backbone, "normalisation", None)
         # Random weights have no statistics of their own, and take the dataset's if the config states them.
         is_random = not getattr(self.classifier.backbone, "pretrained", True)

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hiermatch_mm.datasets.photos import read_catalogue
-from hiermatch_mm.datasets.photos.inspection import inspect_images
-from hiermatch_mm.datasets.photos.records import PARTS
+from hiermatch_mm.datasets.inspection import inspect_images
+from hiermatch_mm.labels import Labels, as_list, read_catalogue
+from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import Hierarchy, LabelTable
 
 
@@ -38,14 +37,14 @@ class CheckResult:
         }
 
 
-def check(labels: str | Path | Sequence[str | Path], *, open_images: bool = True, **reading: Any) -> CheckResult:
+def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **reading: Any) -> CheckResult:
     """Read labels as `fit` would. `reading` is `images`, `taxonomy`, `levels` or `unknown`."""
-    catalogue = read_catalogue([labels] if isinstance(labels, str | Path) else labels, **reading)
+    catalogue = read_catalogue(as_list(labels), **reading)
     bad = list(inspect_images(catalogue).values()) if open_images else []
     hierarchy, problems = catalogue.labels.hierarchy, catalogue.problems
     training = catalogue.labels.values[catalogue.rows("train")]
     if not problems.errors and not (training >= 0).any():
-        problems.notices.append("No training image has a label, so these labels can only be used to evaluate.")
+        problems.notices.append("No training image has a label, so a fit would have only the class names to go by.")
     never = np.setdiff1d(np.arange(hierarchy.sizes[-1]), training[:, -1])
     return CheckResult(
         catalogue.labels,

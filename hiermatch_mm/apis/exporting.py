@@ -3,50 +3,65 @@
 import importlib.util
 import json
 import logging
+import os
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.algorithms import HierMatch
-from hiermatch_mm.apis.model_folder import ModelFolder, open_model
-from hiermatch_mm.engine.saved_model import rebuild
+from hiermatch_mm.artifacts.model_folder import ModelFolder, open_model
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation import Decoder
+from hiermatch_mm.features.model import FrozenModel, TrainedModel, restore_model
 from hiermatch_mm.outputs import Output
+
+_MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 
 
 class _Exported(nn.Module):
-    def __init__(self, model: HierMatch) -> None:
-        super().__init__()
-        self.preprocessor, self.classifier = model.data_preprocessor, model.classifier
-        self.decoder = Decoder(model.hierarchy)
+    """Takes one input for each way in which its encoders frame an image."""
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        log_probs = self.classifier(self.preprocessor.for_test(images))[-1]
+    def __init__(self, model: FrozenModel | TrainedModel) -> None:
+        super().__init__()
+        self.model, self.encoders, self.decoder = model, nn.ModuleList(model.encoders), Decoder(model.hierarchy)
+        self.framings = list(dict.fromkeys(encoder.framing for encoder in model.encoders))
+
+    def forward(self, images: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        features = [encoder(images[self.framings.index(encoder.framing)]) for encoder in self.model.encoders]
+        log_probs = self.model.classify(torch.cat(features, dim=1))
         return (*self.decoder.answer(log_probs), log_probs.exp())
 
 
 def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> float:
     """Write the file, after checking it in ONNX Runtime. Returns the largest difference in probability.
 
-    The input `images` is uint8 `[n, channels, height, width]`. The outputs are `path` and
+    The input `images` is uint8 `[n, channels, height, width]`, and encoders that frame an image in other
+    ways add `images_2` and so on. The outputs are `path` and
     `confidence` `[n, levels]`, and `probabilities` `[n, finest classes]`. It computes in float32.
     """
     missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
     require(not missing, f"Export needs more packages: pip install {' '.join(missing)}")
     require(torch.__version__ >= "2.9", f"Export needs torch 2.9 or later, and this is {torch.__version__}.")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and this is read on import
     import onnx
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # the switch on Windows
+
     path, checkpoint = open_model(model)
     output = Output(Path(out), "export", ModelFolder(path.parent).read_with(path), overwrite).check()
-    built = rebuild(checkpoint, path)
-    built.classifier.amp = False
-    module = _Exported(built).eval().requires_grad_(False)
-    pixels = np.random.default_rng(0).integers(256, size=(3, *built.image_shape), dtype=np.uint8)
+    built = restore_model(checkpoint, path)
+    if isinstance(built, TrainedModel):
+        built.network.classifier.amp = False
+    size = sum(value.nbytes for value in built.state_dict().values())
+    require(size < _MAX_BYTES, f"The weights of {path} take {size / 2**30:.1f} GB, and an ONNX file holds 2 GB.")
+    module, rng = _Exported(built).eval().requires_grad_(False), np.random.default_rng(0)
+    framings = {f"images_{at}" if at > 1 else "images": framing for at, framing in enumerate(module.framings, start=1)}
+    pixels = {name: rng.integers(256, size=(3, *framing.shape), dtype=np.uint8) for name, framing in framings.items()}
+    inputs, batch = list(map(torch.from_numpy, pixels.values())), torch.export.Dim("batch")
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
@@ -54,10 +69,10 @@ def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> fl
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
                 module,
-                (torch.from_numpy(pixels[:2]),),
-                input_names=["images"],
+                ([images[:2] for images in inputs],),
+                input_names=list(framings),
                 output_names=["path", "confidence", "probabilities"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                dynamic_shapes=([{0: batch}] * len(inputs),),
                 dynamo=True,
                 verbose=False,
             )
@@ -70,12 +85,13 @@ def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> fl
         node.ClearField("metadata_props")
     tree = built.hierarchy.to_dict()
     about = {"levels": tree["levels"], "classes": tree["names"], "parents": tree["parents"]}
+    about["inputs"] = {name: asdict(framing) for name, framing in framings.items()}
     onnx.helper.set_model_props(proto, {key: json.dumps(value, ensure_ascii=False) for key, value in about.items()})
     content = proto.SerializeToString()
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    (found,) = session.run(["probabilities"], {"images": pixels})
-    difference = float(np.abs(found - module(torch.from_numpy(pixels))[-1].numpy()).max())
+    (found,) = session.run(["probabilities"], pixels)
+    difference = float(np.abs(found - module(inputs)[-1].numpy()).max())
     require(difference < 1e-3, f"ONNX Runtime's probabilities differ by {difference:.2g}, so nothing was written.")
     output.write(content)
     return difference

@@ -6,26 +6,32 @@ from typing import Any
 
 from mmengine.config import Config
 
-from hiermatch_mm.apis.model_folder import ModelFolder
+from hiermatch_mm.apis.frozen import fit_frozen
 from hiermatch_mm.apis.predictor import Predictor
-from hiermatch_mm.apis.privacy import without_paths
-from hiermatch_mm.apis.recipes import recipe_config
+from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.apis.unfinished import work_folder_in
-from hiermatch_mm.engine.checkpoint import to_plain
-from hiermatch_mm.engine.data import files_named, flatten
-from hiermatch_mm.engine.saved_model import settings_to_rebuild
+from hiermatch_mm.artifacts.checkpoint import to_plain
+from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
+from hiermatch_mm.artifacts.privacy import without_paths
+from hiermatch_mm.artifacts.saved_model import settings_to_rebuild
+from hiermatch_mm.artifacts.unfinished import work_folder_in
+from hiermatch_mm.datasets import Photos
+from hiermatch_mm.engine.data import files_named, flatten, load_data
 from hiermatch_mm.errors import require
+from hiermatch_mm.features.model import is_frozen
+from hiermatch_mm.labels import Labels, as_list
+from hiermatch_mm.labels.table import Frame
+from hiermatch_mm.reports.page import render
 
 PathLike = str | Path
 
 
 def fit(
-    labels: PathLike | Sequence[PathLike],
+    labels: Labels | Sequence[Labels],
     out: PathLike,
     *,
     images: PathLike | None = None,
-    taxonomy: PathLike | None = None,
+    taxonomy: Labels | None = None,
     levels: Sequence[str] | None = None,
     unknown: Sequence[str] | None = None,
     recipe: PathLike = "frozen",
@@ -34,44 +40,60 @@ def fit(
     image_size: int | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    amp: bool = False,
     skip_bad_images: bool = False,
     resume: bool = False,
     overwrite: bool = False,
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Predictor:
-    """Train on label files or class folders, write a model folder, and return its predictor.
+    """Train on label files, class folders or DataFrames, write a model folder, and return its predictor.
 
     Args:
         labels: With `images`, `taxonomy`, `levels`, `unknown`, `image_size` and `skip_bad_images`,
-            the arguments of `hiermatch_mm.datasets.Photos`.
+            the arguments of `hiermatch_mm.datasets.Photos`. A DataFrame's relative paths start at the current folder.
         recipe: "frozen", "finetune", "scratch" or a config file.
-        backbone: A timm name, or "mmpretrain/" and a name from its model zoo.
+        backbone: A timm name, or "mmpretrain/" and a name from its model zoo. The frozen recipe also takes
+            "hf-hub:OWNER/REPOSITORY", "open_clip/MODEL/TAG" or a folder, and then uses that encoder alone.
         weights: A local file with the backbone's weights.
+        amp: Run a trained backbone in bfloat16. Frozen encoders choose their precision themselves.
         resume: Continue a fit that was stopped.
         overwrite: Replace the model in `out`, once the new one is trained. No other file is touched.
         device: "cpu", "cuda" or "cuda:N". By default, a GPU if one works.
         options: Config settings, as for `--cfg-options`.
     """
+    given: dict[str, Any] = {"labels": [_absolute(path) for path in as_list(labels)], "taxonomy": _absolute(taxonomy)}
+    in_memory = any(isinstance(table, Frame) for table in (*given["labels"], taxonomy))
     dataset = {
-        "labels": [_absolute(path) for path in ([labels] if isinstance(labels, str | Path) else labels)],
+        "labels": list(map(_written, given["labels"])),
         "images": _absolute(images),
-        "taxonomy": _absolute(taxonomy),
+        "taxonomy": _written(given["taxonomy"]),
         "levels": None if levels is None else list(levels),
         "unknown": None if unknown is None else list(unknown),
         "image_size": image_size,
         "skip_bad_images": skip_bad_images or None,
     }
-    settings = {"train_cfg.max_iters": steps, "randomness.seed": seed}
-    cfg = recipe_config(recipe, _given(dataset), backbone, weights, _given(settings) | dict(options or {}))
+    settings = {"randomness.seed": seed, "model.amp": amp or None}
+    cfg = recipe_config(recipe, _given(dataset), backbone, weights, steps, _given(settings) | dict(options or {}))
     device = device or cfg.get("device")
     cfg.pop("device", None)
-    _require_portable(cfg)
+    photos = Photos(
+        **{key: value for key, value in cfg.dataset.items() if key != "type"} | (_given(given) if in_memory else {})
+    )
+    if not is_frozen(cfg):
+        _require_portable(cfg)
+        if steps is None and "train_cfg.max_iters" not in (options or {}):
+            lengthen(cfg, recipe, photos)
 
     folder = ModelFolder(out)
     with work_folder_in(folder, files_named(cfg), resume, overwrite) as run:
-        metrics = train(Config(cfg.to_dict() | {"work_dir": str(run.path), "resume": resume, "device": device}))
-        folder.save(run, cfg, metrics)
+        if is_frozen(cfg):
+            fitted = fit_frozen(Config(cfg.to_dict() | {"device": device}), load_data(cfg, photos)[0])
+        else:
+            running = Config(cfg.to_dict() | {"work_dir": str(run.path), "resume": resume, "device": device})
+            fitted = Fitted.from_run(run, train(running, source=photos if in_memory else None))
+        folder.save(fitted, cfg, render, run.inputs)
+    del fitted  # or the weights would be in memory twice
     return Predictor(folder.path, device)
 
 
@@ -86,8 +108,13 @@ def _require_portable(cfg: Config) -> None:
         )
 
 
-def _absolute(path: PathLike | None) -> str | None:
-    return None if path is None else str(Path(path).expanduser().absolute())
+def _absolute(path: Labels | None) -> Labels | None:
+    return str(Path(path).expanduser().absolute()) if isinstance(path, str | Path) else path
+
+
+def _written(table: Labels | None) -> Labels | None:
+    """What a config says in place of a table that is in memory."""
+    return "<DataFrame>" if isinstance(table, Frame) else table
 
 
 def _given(settings: dict[str, Any]) -> dict[str, Any]:

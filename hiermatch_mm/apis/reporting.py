@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hiermatch_mm.apis.model_folder import ModelFolder, open_model
-from hiermatch_mm.apis.privacy import without_thumbnails
-from hiermatch_mm.engine.history import read_history
-from hiermatch_mm.engine.work_folder import WorkFolder
+from hiermatch_mm.artifacts.history import read_history
+from hiermatch_mm.artifacts.model_folder import ModelFolder, open_model
+from hiermatch_mm.artifacts.privacy import without_thumbnails
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.errors import require
 from hiermatch_mm.files import read_json
 from hiermatch_mm.outputs import Output

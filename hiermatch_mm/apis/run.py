@@ -6,27 +6,29 @@ from typing import Any
 
 from mmengine.config import Config
 
-from hiermatch_mm.apis.cross_validation import out_of_fold
+from hiermatch_mm.apis.frozen_run import test_frozen, train_frozen
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.config import check_config
+from hiermatch_mm.datasets import Source
 from hiermatch_mm.engine import HierMatchRunner, distributed
-from hiermatch_mm.engine.checkpoint import read_checkpoint
-from hiermatch_mm.engine.embedding import Features
-from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import require
 from hiermatch_mm.evaluation import Guesses
-from hiermatch_mm.evaluation.scores import score_batches
+from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.files import to_json
 from hiermatch_mm.registry import RUNNERS
 from hiermatch_mm.reports.mistakes import worst_mistakes
 
 
-def train(cfg: Config, validate: bool = True) -> dict[str, Any]:
+def train(cfg: Config, validate: bool = True, source: Source | None = None) -> dict[str, Any]:
     """Train, test the checkpoint that was best on validation, and return what `metrics.json` holds.
 
     Without validation images the last step is tested. With `validate=False` nothing is.
+    A `source` takes the place of a network's `dataset`.
     """
     cfg = copy.deepcopy(cfg)
     check_config(cfg)
+    if is_frozen(cfg):
+        return train_frozen(cfg, _name(cfg), validate)
     if not validate:
         cfg.val_cfg = cfg.test_cfg = None
     resume = cfg.get("resume")
@@ -43,7 +45,7 @@ def train(cfg: Config, validate: bool = True) -> dict[str, Any]:
 
     distributed.start(cfg)
     cfg.work_dir = distributed.on_main(choose_folder)
-    runner = _build(cfg)
+    runner = _build(cfg) if source is None else _runner_type(cfg)(cfg, source)
     try:
         runner.train()
         metrics: dict[str, Any] = {"train_seconds": runner.train_loop.seconds, "iter": runner.iter}
@@ -59,6 +61,8 @@ def test(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
     """Score a checkpoint on the config's test images. Only a new log is written."""
     cfg = copy.deepcopy(cfg)
     check_config(cfg)
+    if is_frozen(cfg):
+        return test_frozen(cfg, checkpoint)
     cfg.work_dir = cfg.get("work_dir") or str(Path("work_dirs", _name(cfg)))
     cfg.load_from, cfg.resume = str(checkpoint), False
     runner = _build(cfg)
@@ -70,13 +74,11 @@ def test(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
 
 
 def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
-    validated = runner.val_loop is not None or _cross_validate(runner)
-    path = runner.folder.best if validated else runner.folder.step(runner.iter)
+    path = runner.folder.best if runner.val_loop is not None else runner.folder.step(runner.iter)
     checkpoint = runner.load_checkpoint(path)
     meta = checkpoint["meta"]
     if "held_out" in checkpoint:
         images = (runner.data.val or runner.data.train).images
-        images = images.images if isinstance(images, Features) else images
         guesses = Guesses.from_tensors(checkpoint["held_out"])
         mistakes = runner.folder.output(runner.folder.mistakes)
         distributed.on_main(lambda: mistakes.write(to_json(worst_mistakes(guesses, images, runner.data.hierarchy))))
@@ -88,22 +90,13 @@ def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
     return metrics
 
 
-def _cross_validate(runner: HierMatchRunner) -> bool:
-    """If the config asks, score the training labels out of fold, and save that with the last weights as the best."""
-    train, folds = runner.data.train, runner.cfg.get("cross_validation")
-    if not folds or train.labels.counts[0] < 2:
-        return False
-    cfg = Config(runner.cfg.to_dict() | {"device": str(runner.device)})
-    scores, guesses = score_batches(train, out_of_fold(cfg, train, folds))
-    last = read_checkpoint(runner.folder.step(runner.iter))
-    best = {"meta": last["meta"] | {"val": scores}, "state_dict": last["state_dict"], "held_out": guesses.to_tensors()}
-    runner.folder.save(best, runner.folder.best)
-    return True
-
-
 def _name(cfg: Config) -> str:
     return Path(cfg.filename or "run").stem
 
 
 def _build(cfg: Config) -> HierMatchRunner:
-    return RUNNERS.get(cfg.get("runner_type") or "HierMatchRunner").from_cfg(cfg)
+    return _runner_type(cfg).from_cfg(cfg)
+
+
+def _runner_type(cfg: Config) -> type[HierMatchRunner]:
+    return RUNNERS.get(cfg.get("runner_type") or "HierMatchRunner")

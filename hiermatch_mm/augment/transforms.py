@@ -100,17 +100,3 @@ class Cutout(Transform):
             spans.append(beside(images, ((offsets >= 0) & (offsets < side)).astype(np.uint8)))
         inside = spans[0][:, None, :, None] * spans[1][:, None, None, :]
         return (images * (1 - inside)).add_(inside * self.fill)  # several times faster than masked_fill on a CPU
-
-
-@TRANSFORMS.register_module()
-class FeatureDropout(Transform):
-    """For a frozen backbone's features `[n, features]`: replace each, with probability `prob`, by the batch's mean."""
-
-    def __init__(self, prob: float = 0.3) -> None:
-        require(0 <= prob < 1, f"FeatureDropout's prob must be from 0 to below 1, not {prob}.")
-        self.prob = prob
-
-    def __call__(self, images: Tensor, rng: np.random.Generator) -> Tensor:
-        require(images.ndim == 2, "FeatureDropout needs model.frozen=True.")
-        dropped = rng.random(images.shape, dtype=np.float32) < self.prob
-        return torch.lerp(images, images.mean(dim=0), beside(images, dropped.astype(np.float32)))

@@ -19,13 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="frozen (the default; quick on a laptop), finetune, scratch (downloads nothing), or a config file",
     )
     group.add_argument(
-        "--backbone", metavar="NAME", help="such as timm/resnet18.a1_in1k or mmpretrain/resnet18_8xb32_in1k"
+        "--backbone",
+        metavar="NAME",
+        help="one model in place of the recipe's, such as timm/vit_small_patch14_dinov2 (small and quick), "
+        "hf-hub:imageomics/bioclip, mmpretrain/resnet18_8xb32_in1k or a local folder",
     )
     group.add_argument("--weights", metavar="FILE", help="a local file with the backbone's weights")
-    group.add_argument("--image-size", type=count, metavar="PIXELS", help="the side that images are stretched to")
-    group.add_argument("--steps", type=count, metavar="N", help="the number of training steps")
+    group.add_argument("--image-size", type=count, metavar="PIXELS", help="the side that images are resized to")
+    group.add_argument("--steps", type=count, metavar="N", help="training steps, for finetune and scratch")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    group.add_argument("--amp", action="store_true", help="run the backbone in bfloat16: faster on recent processors")
+    group.add_argument("--amp", action="store_true", help="run a trained backbone in bfloat16; frozen needs no flag")
     add_device(parser)
     add_config_options(parser)
 
@@ -33,15 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import fit
     from hiermatch_mm.files import read_json
+    from hiermatch_mm.reports.evidence import describe_evidence
     from hiermatch_mm.reports.tables import print_scores
 
-    names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "resume", "overwrite", "device")
-    options = config_options(args.cfg_options) | ({"model.amp": True} if args.amp else {})
+    names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "amp", "resume", "overwrite", "device")
+    options = config_options(args.cfg_options)
     predictor = fit(
         args.labels, args.out, options=options, **reading(args), **{name: getattr(args, name) for name in names}
     )
     metrics = read_json(Path(predictor.path).with_name("metrics.json"))
     print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})
-    if "val" not in metrics:
-        print("There were too few labels to hold any out, so the model's accuracy is unknown.")
+    if "evidence" in predictor.meta:
+        print(describe_evidence(predictor.meta))
+    if not metrics.keys() & {"val", "test"}:
+        print("No labels were held out, so the model's accuracy is unknown.")
     print(f"The model is in {args.out}. Its levels are {' > '.join(predictor.levels)}. Open report.html there.")

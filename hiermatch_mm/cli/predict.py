@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from hiermatch_mm.apis import Predictor
-    from hiermatch_mm.datasets.photos.locate import require_some
+    from hiermatch_mm.labels.locate import require_some
     from hiermatch_mm.progress import progress_bar
     from hiermatch_mm.reports.spreadsheet import as_path, write_csv
 

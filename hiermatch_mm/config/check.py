@@ -11,13 +11,24 @@ from mmengine.registry import Registry
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from hiermatch_mm import registry
-from hiermatch_mm.augment import FeatureDropout
-from hiermatch_mm.config.sections import ELSEWHERE, HOOK, MODEL_PART, NESTED, PARAMWISE, REQUIRED, SECTIONS, Slot
+from hiermatch_mm.config.sections import (
+    ELSEWHERE,
+    FROZEN_SECTIONS,
+    HOOK,
+    MODEL_PART,
+    NESTED,
+    PARAMWISE,
+    REQUIRED,
+    SECTIONS,
+    Slot,
+)
 from hiermatch_mm.config.signatures import fits, in_words, parameters
 from hiermatch_mm.config.variables import unread_names
 from hiermatch_mm.engine.data import flatten
 from hiermatch_mm.engine.runner import DEFAULT_HOOKS
 from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
+from hiermatch_mm.features.model import FrozenSettings, is_frozen
+from hiermatch_mm.features.self_training import HeadSettings
 
 
 def check_config(cfg: Config) -> None:
@@ -25,23 +36,27 @@ def check_config(cfg: Config) -> None:
 
     The config's own variables are then removed, since a saved copy of it would not read them.
     """
-    for key in REQUIRED:
+    frozen = is_frozen(cfg)
+    for key in ("model", "dataset") if frozen else REQUIRED:
         require(cfg.get(key) is not None, f"{cfg.filename or 'The config'} has no '{key}', so it cannot be run.")
     _drop_variables(cfg)
+    _check_kind(cfg, frozen)
+    sections = FROZEN_SECTIONS if frozen else SECTIONS
     for key, value in cfg.to_dict().items():
-        if value is None or key not in SECTIONS:
+        if value is None or key not in sections:
             continue
-        if isinstance(SECTIONS[key], Slot):
-            _check_slot(key, value, SECTIONS[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
+        if isinstance(sections[key], Slot):
+            _check_slot(key, value, sections[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
         else:
-            require(fits(value, SECTIONS[key]), f"{key} must be {in_words(SECTIONS[key])}, not {value!r}.")
+            require(fits(value, sections[key]), f"{key} must be {in_words(sections[key])}, not {value!r}.")
+    if frozen:
+        return
     if cfg.get("runner_type"):
         _resolve("runner", cfg.runner_type, registry.RUNNERS)
     if isinstance(cfg.get("compile"), dict):
         _check_slot("compile", cfg.compile, Slot(torch.compile, supplied=("model",)))
     if (clipping := cfg.optim_wrapper.get("clip_grad")) is not None:
         _check_clipping(clipping)
-    _check_frozen(cfg)
     require(not cfg.model.get("data_preprocessor"), "Set data_preprocessor at the top level, not under model.")
     hooks = cfg.get("default_hooks") or {}
     for name, hook in hooks.items():
@@ -76,17 +91,22 @@ def _check_clipping(clipping: Any) -> None:
     require(limit in clipping, f"{where} needs '{limit}'.")
 
 
-def _check_frozen(cfg: Config) -> None:
-    if not cfg.model.get("frozen"):
-        require(not cfg.get("cross_validation"), "cross_validation needs model.frozen=True.")
+def _check_kind(cfg: Config, frozen: bool) -> None:
+    """Refuse the settings of a trained network in a frozen config, and the other way round."""
+    require(isinstance(cfg.model, Mapping), f"model must be a dict, not {cfg.model!r}.")
+    if not frozen:
+        advice = "Inherit from configs/recipes/frozen.py, and name the backbone in model.encoders."
+        require(not cfg.model.pop("frozen", False), f"model.frozen is no longer a setting. {advice}")
+        require(not cfg.get("cross_validation"), f"cross_validation needs frozen encoders. {advice}")
         return
-    for view in ("weak", "strong"):
-        for transform in (cfg.get("data_preprocessor") or {}).get(view, ()):
-            part = _resolve(view, transform["type"], registry.TRANSFORMS)
-            require(
-                part is FeatureDropout or not part.__module__.startswith(registry.SCOPE),
-                f"data_preprocessor.{view} has {part.__name__}, but a frozen backbone's views are of its features.",
-            )
+    require(cfg.get("launcher") in (None, "none"), "The frozen recipe runs in one process. Start without a launcher.")
+    require(
+        "backbone" not in cfg.model, "The frozen recipe has no model.backbone. Set model.encoders=[dict(name=...)]."
+    )
+    require(cfg.model.get("encoders"), "model.encoders must list at least one encoder.")
+    unused = [key for key in SECTIONS if key not in FROZEN_SECTIONS and cfg.get(key) is not None]
+    for key in unused + [f"model.{key}" for key in ("algorithm", "lift_rare", "frozen") if key in cfg.model]:
+        raise HierMatchError(f"{key} has no meaning in the frozen recipe, which trains no network. Remove it.")
 
 
 def _check_slot(where: str, value: Any, slot: Slot, many: bool = False, siblings: Collection[str] = ()) -> None:
@@ -142,7 +162,8 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
             annotation = float if type(default) in (int, float) and isinstance(value, str) else Any
         require(fits(value, annotation), f"{where}.{key} must be {in_words(annotation)}, not {value!r}.")
         if key in NESTED and isinstance(value, dict | list | tuple) and (ours or slot is not MODEL_PART):
-            _check_slot(f"{where}.{key}", value, NESTED[key], many=True)
+            is_ridge = key == "head" and part is FrozenSettings
+            _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_ridge else NESTED[key], many=True)
     if ours:
         for key in options - {*arguments, *slot.extra}:
             require(named[key].default is not inspect.Parameter.empty, f"{where} needs '{key}'.")

@@ -11,6 +11,8 @@ from hiermatch_mm.datasets import SplitSettings
 from hiermatch_mm.engine.gpu import GpuSettings
 from hiermatch_mm.engine.loader import LoaderSettings
 from hiermatch_mm.engine.precision import CpuSettings
+from hiermatch_mm.features.model import FrozenSettings
+from hiermatch_mm.features.published import EncoderSettings
 
 
 # mmengine reads these sections with `.get`, which would pass over a mistyped key.
@@ -122,11 +124,19 @@ ELSEWHERE = {
 }
 _MULTIPLIERS = ("bias_lr", "bias_decay", "norm_decay", "dwconv_decay", "flat_decay", "dcn_offset_lr")
 PARAMWISE = {"custom_keys", "bypass_duplicate", *(f"{name}_mult" for name in _MULTIPLIERS)}
+# All that a model on frozen encoders reads.
+FROZEN_SECTIONS = {
+    **{key: SECTIONS[key] for key in ("dataset", "split", "cross_validation", "randomness", "device", "work_dir")},
+    **{key: SECTIONS[key] for key in ("resume", "custom_imports", "default_scope")},
+    "model": Slot(FrozenSettings),
+    "launcher": Literal["none"],
+}
 REQUIRED = ("model", "dataset", "train_dataloader", "train_cfg", "optim_wrapper")
 
 # Arguments that are parts themselves.
 NESTED = {
     **dict.fromkeys(("backbone", "neck", "head", "algorithm"), MODEL_PART),
+    "encoders": Slot(EncoderSettings),
     **dict.fromkeys(("weak", "strong", "test"), Slot(registry.TRANSFORMS)),
     "sampler": Slot(registry.DATA_SAMPLERS, supplied=("dataset", "batch_size", "rank", "world_size")),
     "optimizer": Slot(registry.OPTIMIZERS, supplied=("params",)),

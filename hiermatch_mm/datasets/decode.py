@@ -1,4 +1,4 @@
-"""From an image file to the pixels that a viewer shows."""
+"""From an image file, or an image in memory, to the pixels that a viewer shows."""
 
 import warnings
 from functools import cache
@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError
 
+Picture = str | Path | Image.Image | np.ndarray
+"""A file, or an image in memory. An array is `[height, width, channels]`."""
+
 MAX_PIXELS = 150_000_000
-SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
-)
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")  # none hands the file to another program
 _TURNS = dict(
     enumerate(
@@ -38,18 +39,46 @@ class BadImageError(HierMatchError):
 
 def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
     """Return the whole image, upright and stretched to uint8 `shape` = (channels, height, width)."""
+    return read_picture(path, Framing(shape))
+
+
+def read_picture(picture: Picture, framing: Framing) -> np.ndarray:
+    """Return the pixels of a file, a PIL image or an array. An image in memory is left as it was."""
+    if isinstance(picture, str | Path):
+        return _read_file(picture, framing)
+    try:
+        image = _from_array(picture) if isinstance(picture, np.ndarray) else picture
+        return framing.apply(_upright(_as_shown(image), image))
+    except BadImageError:
+        raise
+    except Exception as error:  # an opened file is decoded only now
+        raise BadImageError("image", f"cannot be read ({error})") from error
+
+
+def _from_array(values: np.ndarray) -> Image.Image:
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.ndim < 2 or values.shape[2:] not in ((), (3,), (4,)) or not values.size:
+        raise BadImageError("array", f"its shape is {values.shape}, not (height, width) or (height, width, 3 or 4)")
+    if values.dtype == np.uint8:
+        return Image.fromarray(values)
+    if values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
+        return Image.fromarray((values * 255).round().astype(np.uint8))
+    raise BadImageError("array", f"it must hold uint8, or floats from 0 to 1, and holds other {values.dtype} values")
+
+
+def _read_file(path: Path | str, framing: Framing) -> np.ndarray:
     too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is rotated.
         with open(path, "rb") as file, Image.open(file, formats=_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadImageError(path, f"{too_large} ({image.width} x {image.height})")
-            side = 2 * max(shape[1:])
+            side = 2 * framing.side
             image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
             is_deep = any(";16" in str(tile[3]) for tile in image.tile)
             image.load()
             shown = _as_shown(_whole_colour(path, image) if is_deep else image)
-            return fit(_upright(shown, image), shape)
+            return framing.apply(_upright(shown, image))
     except BadImageError:
         raise
     except FileNotFoundError as error:
@@ -61,13 +90,6 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
         raise BadImageError(path, too_large) from error
     except Exception as error:  # decoders raise many kinds of error on damaged data
         raise BadImageError(path, f"cannot be read ({getattr(error, 'strerror', None) or error})") from error
-
-
-def fit(image: Image.Image, shape: tuple[int, ...]) -> np.ndarray:
-    """Convert an RGB or grey image to uint8 `shape`."""
-    channels, height, width = shape
-    image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-    return np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
 
 
 @cache

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from hiermatch_mm.datasets.decode import BadImageError, read_image
-from hiermatch_mm.datasets.image_set import MAX_SIDE
+from hiermatch_mm.datasets.decode import Picture, read_image
+from hiermatch_mm.datasets.framing import MAX_SIDE
 from hiermatch_mm.errors import require
 from hiermatch_mm.progress import prefetched
 
@@ -56,11 +56,8 @@ class FileImages:
         """File names without their folders, so that a run can go on after the data has moved."""
         return np.array([zlib.crc32(os.fsencode(os.path.basename(self.paths[index]))) for index in indices])
 
-    def version(self, index: int) -> bytes:
-        try:
-            return file_version(self.paths[index], os.stat(self.paths[index]))
-        except FileNotFoundError as error:
-            raise BadImageError(self.paths[index], "the file is missing") from error
+    def picture(self, index: int) -> Picture:
+        return self.paths[index]
 
     def _decode(self, indices: list[int]) -> list[np.ndarray]:
         return [np.ascontiguousarray(read_image(self.paths[index], self.shape)) for index in indices]

@@ -1,19 +1,16 @@
 """Images with their labels, read a batch at a time."""
 
-import hashlib
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from hiermatch_mm.datasets.decode import fit
+from hiermatch_mm.datasets.decode import Picture, read_picture
+from hiermatch_mm.datasets.framing import MAX_SIDE, Framing
 from hiermatch_mm.errors import require
 from hiermatch_mm.structures import Batch, BatchPlan, Hierarchy, LabelTable
-
-MAX_SIDE = 2048
 
 
 class Images(Protocol):
@@ -31,8 +28,8 @@ class Images(Protocol):
     def identities(self, indices: np.ndarray) -> np.ndarray:
         """Return an integer per image, by which a resumed run can tell that it is the same one."""
 
-    def version(self, index: int) -> bytes:
-        """Return a key that is quick to find, and that changes if the image does."""
+    def picture(self, index: int) -> Picture:
+        """Return the image as it is stored, for an encoder to frame in its own way."""
 
 
 class ArrayImages:
@@ -53,17 +50,15 @@ class ArrayImages:
         return len(self.array)
 
     def load(self, indices: np.ndarray) -> Tensor:
-        images = self.array[indices]
-        if self.size is not None:
-            pixels = images.transpose(0, 2, 3, 1) if images.shape[1] == 3 else images[:, 0]
-            images = np.stack([fit(Image.fromarray(image), self.shape) for image in pixels])
-        return torch.from_numpy(images)
+        if self.size is None:
+            return torch.from_numpy(self.array[indices])
+        return torch.from_numpy(np.stack([read_picture(self.picture(at), Framing(self.shape)) for at in indices]))
 
     def identities(self, indices: np.ndarray) -> np.ndarray:
         return indices
 
-    def version(self, index: int) -> bytes:
-        return hashlib.sha256(repr(self.array.shape[1:]).encode() + self.array[index].tobytes()).digest()
+    def picture(self, index: int) -> Picture:
+        return self.array[index].transpose(1, 2, 0)
 
 
 class ImageSet(Dataset[Batch]):
@@ -96,6 +91,9 @@ class ImageSet(Dataset[Batch]):
     def __getitem__(self, plan: BatchPlan) -> Batch:
         images = self.images.load(self.indices[plan.indices])
         return Batch(images, torch.from_numpy(self.labels.values[plan.indices]), plan)
+
+    def pictures(self) -> list[Picture]:
+        return [self.images.picture(index) for index in self.indices.tolist()]
 
     def take(self, rows: np.ndarray) -> "ImageSet":
         return ImageSet(self.images, self.labels.take(rows), self.indices[rows])

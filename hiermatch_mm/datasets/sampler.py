@@ -49,8 +49,6 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         unlabelled_from: The share of the run that has no unlabelled rows, while guesses are still poor.
         unlabelled_stages: Over the rest of the run, they grow to mu * B in this many equal stages.
             Each row has its weight in the full batch, so the unsupervised loss grows with them.
-        full_weight_at: Unlabelled images per finest-labelled one. With fewer, their weights shrink in
-            proportion, because a model learns its own guesses for a small pool by heart.
         per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
             levels share B fine rows, up to B coarse-only rows and mu * B rows from U(finest).
         balance: Lifts rare classes. A finest-labelled image is drawn (largest class / its class)
@@ -70,13 +68,11 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         rank: int = 0,
         world_size: int = 1,
         unlabelled_stages: int = 1,
-        full_weight_at: float = 0,
     ) -> None:
         require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
         require(0 <= balance <= 1, f"The sampler's balance must be from 0 to 1, not {balance}.")
         require(0 <= unlabelled_from < 1, f"unlabelled_from is a share of the run, below 1, not {unlabelled_from}.")
         require(unlabelled_stages > 0, f"unlabelled_stages must be at least 1, not {unlabelled_stages}.")
-        require(full_weight_at >= 0, f"full_weight_at cannot be negative, got {full_weight_at}.")
         self.unlabelled_from, self.unlabelled_stages = unlabelled_from, unlabelled_stages
         labels = dataset.labels
         require(labels.counts[0] > 0, "No training image has a label.")
@@ -119,8 +115,6 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         self.groups = tuple(zip(first, second, strict=True)) if per_level else ((sum(first), sum(second)),)
         self._num_coarse = 0 if per_level else first[1]
         self._is_labelled = (np.arange(sum(rows_of)) < sum(first))[:, None]
-        if len(labels) - len(fine) < full_weight_at * len(fine):
-            self._scales[sum(first) :] *= (len(labels) - len(fine)) / (full_weight_at * len(fine))
 
     def plan(self, batch: int) -> BatchPlan:
         """Return this rank's rows of the batch with that number."""

@@ -1,10 +1,11 @@
 """What every dataset reader provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from hiermatch_mm.datasets.image_set import ImageSet
-from hiermatch_mm.structures import Hierarchy, LabelTable
+from hiermatch_mm.structures import Description, Hierarchy, LabelTable
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Splits:
     """A dataset's parts, all on one hierarchy, and anything about them that a user should hear.
 
     `hidden_labels` are the training images' labels before a budget was applied. They are kept
-    apart from `train`, so that no batch or loss can reach them.
+    apart from `train`, so that no batch or loss can reach them. `descriptions` are by finest class.
     """
 
     train: ImageSet
@@ -20,6 +21,7 @@ class Splits:
     test: ImageSet | None = None
     notices: tuple[str, ...] = ()
     hidden_labels: LabelTable | None = None
+    descriptions: Mapping[int, Description] = field(default_factory=dict)
 
     @property
     def hierarchy(self) -> Hierarchy:

@@ -162,7 +162,9 @@ class LabelSplit:
             for coarser_by, rows in enumerate(self.labelled):
                 depths[rows] = depth - coarser_by
             train = train.relabel(train.labels.truncate(depths))
-        return Splits(train.take(kept), val, in_use(data.test) if data.test else None, data.notices, hidden)
+        return Splits(
+            train.take(kept), val, in_use(data.test) if data.test else None, data.notices, hidden, data.descriptions
+        )
 
     def serialise(self) -> bytes:
         labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]

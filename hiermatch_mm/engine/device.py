@@ -1,32 +1,11 @@
-"""Choosing a device that works, and compiling only where that does."""
+"""Choosing the device to train on, and compiling only where that does."""
 
-import warnings
 from typing import Any
 
 import torch
 
-from hiermatch_mm.errors import HierMatchError, Notice, blame, require
-
-
-def choose_device(name: str | None = None) -> torch.device:
-    """Return the device of that name. By default it is a GPU, if there is one that PyTorch can compute on."""
-    if name is None:
-        if not torch.cuda.is_available():
-            return torch.device("cpu")
-        try:
-            return choose_device("cuda")
-        except HierMatchError as error:
-            warnings.warn(f"{error} Running on the CPU instead.", Notice, stacklevel=2)
-            return torch.device("cpu")
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        raise HierMatchError(f"There is no device '{name}'. Choose cpu, cuda or cuda:N.") from None
-    try:
-        torch.ones(1, device=device).add(1).cpu()  # a card can be visible, though this build has no kernels for it
-    except Exception as error:  # each backend has its own
-        raise HierMatchError(f"PyTorch cannot compute on {name}: {_first_line(error)}.") from error
-    return device
+from hiermatch_mm.devices import choose_device
+from hiermatch_mm.errors import blame, first_line, require
 
 
 def training_device(name: str | None) -> torch.device:
@@ -44,9 +23,5 @@ def cannot_compile(device: torch.device, options: dict[str, Any]) -> str | None:
     try:
         probe(torch.ones(2, device=device))
     except Exception as error:  # which one depends on the release of PyTorch
-        return _first_line(getattr(error, "inner_exception", error))
+        return first_line(getattr(error, "inner_exception", error))
     return None
-
-
-def _first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -5,7 +5,6 @@ import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,22 +20,21 @@ from mmengine.registry import DefaultScope
 from mmengine.runner import Runner
 
 from hiermatch_mm.algorithms import HierMatch
-from hiermatch_mm.datasets import LabelSplit, Splits
+from hiermatch_mm.artifacts.checkpoint import Checkpoint, load_weights, read_checkpoint
+from hiermatch_mm.artifacts.work_folder import WorkFolder
+from hiermatch_mm.datasets import LabelSplit, Source, Splits
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.allocator import keep_freed_memory
-from hiermatch_mm.engine.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.engine.compat import lend_find_loader
 from hiermatch_mm.engine.data import files_named, load_data
 from hiermatch_mm.engine.device import cannot_compile, training_device
-from hiermatch_mm.engine.embedding import embed
 from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.engine.hooks import FusedEMAHook
 from hiermatch_mm.engine.loader import BatchLoader, LoaderSettings
-from hiermatch_mm.engine.precision import wants_amp
+from hiermatch_mm.engine.precision import strides_over_one_pixel, wants_amp
 from hiermatch_mm.engine.resume import describe_files, require_same_hierarchy
 from hiermatch_mm.engine.start import claim_folder, find_checkpoint
 from hiermatch_mm.engine.state import restore, start_afresh, take_statistics
-from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, require
 from hiermatch_mm.registry import MODELS, RUNNERS, SCOPE
 
@@ -70,15 +68,16 @@ class HierMatchRunner(Runner):
     _has_loaded: bool
     label_split: LabelSplit | None
 
-    def __init__(self, cfg: Config, data: Splits | None = None) -> None:
-        """`data` takes the place of the config's `dataset` and `split`."""
+    def __init__(self, cfg: Config, data: Splits | Source | None = None) -> None:
+        """`data` takes the place of the config's `dataset`, and as `Splits` of its `split` too."""
         cfg = copy.deepcopy(cfg)
         distributed.start(cfg)
         self.device = training_device(cfg.get("device"))
         if cfg.setdefault("randomness", {}) is None or cfg.randomness.get("seed") is None:
             cfg.randomness = {**(cfg.randomness or {}), "seed": distributed.on_main(lambda: secrets.randbits(31))}
         require(0 <= cfg.randomness.seed < 2**32, f"randomness.seed must be from 0 to 2^32, not {cfg.randomness.seed}.")
-        self.data, self.label_split = load_data(cfg) if data is None else (data, None)
+        self.data, self.label_split = (data, None) if isinstance(data, Splits) else load_data(cfg, data)
+        require(self.data.train.labels.counts[0], "No training image has a label. Only the frozen recipe does without.")
         if self.device.type == "cuda":
             self.data = apply_gpu_settings(cfg, self.data)
         else:
@@ -176,7 +175,8 @@ class HierMatchRunner(Runner):
             names, modules = self.cfg.get(key) or (), dict(built.named_modules())
             for name in {names} - modules.keys() if isinstance(names, str) else set(names) - modules.keys():
                 raise HierMatchError(f"{key}: the model has no part '{name}'. {did_you_mean(name, modules)}")
-        built.classifier.amp_in_training = wants_amp(self.cfg, self.device.type)
+        amp = wants_amp(self.cfg, self.device.type)
+        built.classifier.amp_in_training = amp and not (self.device.type == "cpu" and strides_over_one_pixel(built))
         if self.compile_cfg:
             options = self.compile_cfg if isinstance(self.compile_cfg, dict) else {}
             if cause := cannot_compile(self.device, options):
@@ -201,8 +201,6 @@ class HierMatchRunner(Runner):
     def build_dataloader(self, dataloader: dict[str, Any], seed: int | None = None, **_: Any) -> BatchLoader:
         dataloader = copy.deepcopy(dict(dataloader))
         part = dataloader.pop("part")
-        if self.module.classifier.frozen:
-            self._embed(part)
         sampler: dict[str, Any]
         if part == "train":
             if not self.module.algorithm.unlabelled_views:
@@ -276,28 +274,13 @@ class HierMatchRunner(Runner):
         require_same_hierarchy(checkpoint["meta"], self.data.hierarchy, filename)
         self._resume = False
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        self._load_classifier(checkpoint, filename)
+        load_weights(self.module.classifier, checkpoint["state_dict"], filename, prefix="classifier.")
+        take_statistics(self, checkpoint)
         self._has_loaded = True
         return checkpoint
 
     def save_checkpoint(self, out_dir: str | Path, filename: str, **kwargs: Any) -> None:
         raise HierMatchError("Checkpoints are written by SafeCheckpointHook. mmengine's CheckpointHook cannot be used.")
-
-    def _load_classifier(self, checkpoint: Checkpoint, path: Path | str) -> None:
-        load_weights(self.module.classifier, checkpoint["state_dict"], path, prefix="classifier.")
-        take_statistics(self, checkpoint)
-
-    def _embed(self, part: str) -> None:
-        """Put a frozen backbone's features in place of one part's images."""
-        require(get_world_size() == 1, "A frozen backbone's head trains in one process. Start without a launcher.")
-        if part == "train":
-            self.module.init_weights()
-        if (load_from := self.cfg.get("load_from")) and not self._has_loaded:  # its backbone may be another
-            self._load_classifier(read_checkpoint(Path(load_from)), load_from)
-        features = embed(self.module, getattr(self.data, part))
-        self.data = replace(self.data, **{part: features})  # type: ignore[arg-type]
-        if part == "train":
-            self.module.classifier.centre.copy_(features.images.load(features.indices).mean(dim=0))
 
     @contextmanager
     def file_log_only(self) -> Iterator[None]:

@@ -4,8 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmengine.config import Config
+
+from hiermatch_mm.artifacts.checkpoint import Checkpoint, read_checkpoint
+from hiermatch_mm.artifacts.work_folder import WorkFolder
+from hiermatch_mm.datasets import LabelSplit
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.checkpoint import Checkpoint, read_checkpoint
 from hiermatch_mm.engine.data import config_files
 from hiermatch_mm.engine.state import require_resumable
 from hiermatch_mm.errors import HierMatchError
@@ -27,7 +31,7 @@ def claim_folder(runner: "HierMatchRunner") -> None:
 
 
 def find_checkpoint(runner: "HierMatchRunner") -> tuple[Path, Checkpoint] | None:
-    """Return what to resume, if anything. One that does not match is refused before any image is embedded."""
+    """Return what to resume, if anything. One that does not match is refused."""
     resume, folder = runner.cfg.get("resume"), runner.folder
     if not resume:
         return None
@@ -53,12 +57,17 @@ def save_settings(runner: "HierMatchRunner") -> None:
 
 
 def _settings(runner: "HierMatchRunner") -> dict[Path, Callable[[], bytes]]:
-    """The files that say how the run was set up, except those that it was started from."""
-    cfg = runner.cfg
     extra = "" if runner.compile_cfg is None else f"compile = {runner.compile_cfg!r}\n"
+    return settings_files(runner.cfg, runner.folder, runner.label_split, extra)
+
+
+def settings_files(
+    cfg: Config, folder: WorkFolder, split: LabelSplit | None, extra: str = ""
+) -> dict[Path, Callable[[], bytes]]:
+    """Return the files that say how a run was set up, except those that it was started from."""
     name = Path(cfg.filename or "config.py").with_suffix(".py").name
-    files = {runner.folder.path / name: lambda: (cfg.pretty_text + extra).encode()}
-    if runner.label_split is not None:
-        files[runner.folder.split] = runner.label_split.serialise
+    files = {folder.path / name: lambda: (cfg.pretty_text + extra).encode()}
+    if split is not None:
+        files[folder.split] = split.serialise
     sources = [path for path in (cfg.filename, *config_files(cfg), (cfg.get("split") or {}).get("file")) if path]
     return {path: content for path, content in files.items() if not Output(path, "train", sources).is_input()}

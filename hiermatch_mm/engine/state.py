@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from hiermatch_mm import __version__
+from hiermatch_mm.artifacts.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
-from hiermatch_mm.engine.muon import FilterMuon, has_unit_filters
 from hiermatch_mm.engine.resume import describe_labels, require_same_run
-from hiermatch_mm.engine.schedulers import advance
 from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.optim.muon import FilterMuon, has_unit_filters
+from hiermatch_mm.optim.schedulers import advance
 
 if TYPE_CHECKING:
     from hiermatch_mm.engine.runner import HierMatchRunner
@@ -80,10 +80,6 @@ def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpo
 def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
     """Put the run back in a resumable checkpoint's state. Hooks take theirs in `after_resume`."""
     meta, training, loop = checkpoint["meta"], checkpoint["training"], runner.train_loop
-    if runner.module.classifier.frozen:  # published weights can change under their name, and the features with them
-        for name, value in runner.module.classifier.backbone.state_dict(prefix="classifier.backbone.").items():
-            same = torch.equal(value.cpu(), checkpoint["state_dict"].get(name, torch.empty(0)))
-            require(same, f"Cannot resume {path}: its frozen backbone had other weights, such as {name}.")
     # mmengine's EMAHook saves the trained weights under its own key.
     theirs = {name.removeprefix("module."): value for name, value in checkpoint.get("ema_state_dict", {}).items()}
     raw = {name: theirs[name] for name in checkpoint["state_dict"] if name in theirs} | training.get("raw_weights", {})

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.datasets import ImageSet
 from hiermatch_mm.evaluation.answers import Guesses
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.structures import UNKNOWN, Hierarchy
+from hiermatch_mm.structures import UNKNOWN, Hierarchy, LabelTable
 
 
 class Scores:
@@ -61,10 +60,13 @@ class Scores:
         return finest | by_level
 
 
-def score_batches(images: ImageSet, batches: Iterable[tuple[np.ndarray, Tensor]]) -> tuple[dict[str, float], Guesses]:
-    """Score finest log-probabilities, each given with its rows of `images`."""
-    scores, guesses = Scores(images.hierarchy), []
+def score_batches(
+    labels: LabelTable, batches: Iterable[tuple[np.ndarray, Tensor]], indices: np.ndarray | None = None
+) -> tuple[dict[str, float], Guesses]:
+    """Score finest log-probabilities, each given with its rows of `labels`. `indices` place those in their store."""
+    scores, guesses = Scores(labels.hierarchy), []
     for rows, log_probs in batches:
-        scores.add(log_probs, torch.from_numpy(images.labels.values[rows]))
-        guesses.append(Guesses.decode(scores.decoder, log_probs, images.indices[rows], images.labels.values[rows]))
+        scores.add(log_probs, torch.from_numpy(labels.values[rows]))
+        images = rows if indices is None else indices[rows]
+        guesses.append(Guesses.decode(scores.decoder, log_probs, images, labels.values[rows]))
     return scores.result(), Guesses.join(guesses)

@@ -88,8 +88,7 @@ class ViewPreprocessor(BaseDataPreprocessor):
         return ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, data.progress, rng)
 
     def for_test(self, images: Tensor) -> Tensor:
-        """Images go through the `test` transforms. Ready features already have."""
-        return self.normalise(images if images.ndim == 2 else self.augment(images, "test", np.random.default_rng(0)))
+        return self.normalise(self.augment(images, "test", np.random.default_rng(0)))
 
     def augment(self, images: Tensor, view: str, rng: np.random.Generator, start: int = 0) -> Tensor:
         """Apply a view's transforms, from the one at `start` on."""
@@ -98,9 +97,7 @@ class ViewPreprocessor(BaseDataPreprocessor):
         return images
 
     def normalise(self, images: Tensor) -> Tensor:
-        """Return float32 in the channels-last format. Ready features `[n, features]` pass unchanged."""
-        if images.ndim == 2:
-            return images.float()
+        """Return float32 in the channels-last format."""
         channels = images.shape[1]
         for name, values in self.statistics.items():
             require(len(values) in (1, channels), f"{name} has {len(values)} channels, and the images {channels}.")

@@ -6,12 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from hiermatch_mm.engine.checkpoint import Checkpoint
-from hiermatch_mm.engine.history import Entry
+from hiermatch_mm.artifacts.checkpoint import Checkpoint
+from hiermatch_mm.artifacts.history import Entry
 from hiermatch_mm.evaluation import Guesses
 from hiermatch_mm.evaluation.answers import calibrate, score_answers
 from hiermatch_mm.reports import plots
 from hiermatch_mm.reports.classes import class_tree, confusions
+from hiermatch_mm.reports.evidence import describe_evidence
 from hiermatch_mm.structures import Hierarchy
 
 
@@ -31,6 +32,7 @@ def render(
     page = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
         title=title,
         meta=meta,
+        evidence=describe_evidence(meta) if "evidence" in meta else None,
         hierarchy=hierarchy,
         training=training,
         val=meta.get("val"),

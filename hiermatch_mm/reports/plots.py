@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hiermatch_mm.engine.history import Entry
+from hiermatch_mm.artifacts.history import Entry
 from hiermatch_mm.evaluation import Guesses
 from hiermatch_mm.evaluation.answers import score_answers
 

@@ -1,9 +1,14 @@
 """A batch at its three stages: planned, loaded, and turned into views."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
+
+if TYPE_CHECKING:  # labels are read without torch
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Batch:
     plan: BatchPlan
     progress: float = 0.0
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         """Called by a DataLoader that has `pin_memory` set."""
         images = self.images.pin_memory() if self.images.is_cpu else self.images
         return Batch(images, self.labels.pin_memory(), self.plan, self.progress)

@@ -14,6 +14,14 @@ ClassPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
+class Description:
+    """What tells an encoder with a text side more about a class than its name does. Either may be empty."""
+
+    common_name: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class Hierarchy:
     """A tree of classes. Everything is ordered coarse to fine, and levels count from 0.
 

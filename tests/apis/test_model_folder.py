@@ -53,10 +53,10 @@ def test_it_holds_no_photo_and_no_path(tmp_path, recipe):
     options = {
         "dataset.test": "secret_client/test.csv",
         "dataset.images": "secret_client",
-        "cross_validation": 2 * (recipe == "frozen"),
     }
     Path(private, "test.csv").write_text("image,species\nphotos/0_3.png,leo\n")
-    settings = dict(backbone="test_efficientnet", image_size=16, steps=2, levels=["family", "genus", "species"])
+    settings = dict(backbone="test_efficientnet", image_size=16, levels=["family", "genus", "species"])
+    settings["steps"] = None if recipe == "frozen" else 2
     hiermatch_mm.fit(private / "labels.csv", private / "model", recipe=recipe, options=options, **files, **settings)
 
     shutil.move(private / "model", "handed")
@@ -142,7 +142,7 @@ def fit_tuned(**arguments):
 def test_a_custom_part_comes_back_as_it_was_trained():
     more = dict(type="gaussian", rate="0.5", weights="1/frequency")
     predictor = fit_tuned(weights=[-1.0, 2.0, -1.0], version="v1.5:b", pretrained=True, more=more)
-    assert predictor.model.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, more)
+    assert predictor.model.network.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, more)
     assert hiermatch_mm.evaluate(predictor, "truth.csv")["top1"] > 90
 
 

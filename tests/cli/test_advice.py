@@ -14,8 +14,7 @@ def test_suggestions_are_filled_in_and_fitted(tmp_path, taxonomy):
         row["species"] *= row["genus"] != "Lynx"
     write_table("labels.csv", [rows[0].keys(), *(row.values() for row in rows)])
     write_table("taxonomy.csv", [LEVELS, *set(truth.values())])
-    settings = TINY | {"steps": 60, "taxonomy": taxonomy, "overwrite": True}
-    settings["options"] = TINY["options"] | {"cross_validation": 0}
+    settings = TINY | {"taxonomy": taxonomy, "overwrite": True}
     hiermatch_mm.fit("labels.csv", "model", **settings)
     before = sum(bool(row["species"]) for row in rows)
 
@@ -38,7 +37,7 @@ def test_wrong_labels_rank_first(tmp_path, capsys):
     text = Path("truth.csv").read_text()
     text = text.replace("0_3.png,Felidae,Panthera,leo", "0_3.png,Felidae,Panthera,onca")
     Path("truth.csv").write_text(text.replace("3_5.png,Canidae,Canis,lupus", "3_5.png,Felidae,,"))
-    hiermatch_mm.fit("truth.csv", "model", steps=1, **TINY | {"options": TINY["options"] | {"cross_validation": 0}})
+    hiermatch_mm.fit("truth.csv", "model", **TINY)
     hiermatch("audit", "model", "truth.csv", "--out", "audit.csv")
     ranked = table("audit.csv")
     found = {row["image"]: (row["looks_like"], row["source"]) for row in ranked[:2]}

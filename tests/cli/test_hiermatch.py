@@ -15,13 +15,8 @@ from PIL import Image
 import hiermatch_mm
 from hiermatch_mm import apis
 from hiermatch_mm.config import load_config
-from hiermatch_mm.datasets import ArrayImages, ImageSet, Splits
-from hiermatch_mm.engine import HierMatchRunner, embedding
-from hiermatch_mm.engine.history import read_history
 from hiermatch_mm.errors import HierMatchError
-from hiermatch_mm.structures import LabelTable
-from tests.support.parts import tree
-from tests.support.photos import LEVELS, TINY, hiermatch, photo, table, write_animals, write_table
+from tests.support.photos import LEVELS, hiermatch, photo, table, write_animals, write_table
 from tests.support.runs import FIXTURES, fault, load
 
 SCRATCH = [
@@ -122,8 +117,11 @@ def test_the_test_tool_predict_and_onnx_agree(truth, recipe):
     kinds = sorted(set(truth.values()))
     rows += [[image, *kinds[at * at % 7 % 5], "train" if at % 3 else "test"] for at, image in enumerate(truth)]
     crop = {"data_preprocessor.test": [dict(type="CenterCrop", size=28)]}
-    settings = TINY | {"options": TINY["options"] | crop}
-    predictor = hiermatch_mm.fit(write_table("odd.csv", rows), "model", recipe=recipe, steps=15, **settings)
+    settings = {"backbone": "test_resnet", "steps": 15, "options": crop}
+    if recipe == "frozen":
+        encoder = dict(backbone=dict(type="ConvNet", channels=(8, 16)))
+        settings = {"options": {"model.encoders": [encoder], "model.amp": False}}
+    predictor = hiermatch_mm.fit(write_table("odd.csv", rows), "model", recipe=recipe, image_size=32, **settings)
     tested = [row for row in rows if row[-1] == "test"]
     with pytest.warns(apis.Notice):
         predictions = list(predictor.predict(row[0] for row in tested))
@@ -164,7 +162,7 @@ def test_fit_takes_a_folder_and_any_config_offline(truth, monkeypatch):
     monkeypatch.setattr("socket.socket", None)
     recipe = "configs/hiermatch/fixmatch_convnet_cifar100-cpu.py"
     predictor = hiermatch_mm.fit("sorted", "model", recipe=recipe, levels=LEVELS, steps=2)
-    assert (predictor.hierarchy.sizes, predictor.model.image_shape) == ((2, 4, 5), (3, 32, 32))
+    assert (predictor.hierarchy.sizes, predictor.meta["image_shape"]) == ((2, 4, 5), (3, 32, 32))
     assert not Path("data").exists()
 
 
@@ -188,37 +186,6 @@ def test_a_model_is_replaced_only_on_request_and_only_by_a_finished_one(model, c
     hiermatch_mm.fit("labels.csv", model, **settings, resume=True)
     assert "at step 9" in capsys.readouterr().out
     torch.testing.assert_close(load("model/model.pth")["state_dict"], expected, rtol=0, atol=0)
-
-
-def test_the_frozen_recipe_keeps_every_label_and_embeds_only_what_changed(truth, monkeypatch):
-    embedded, real = [], embedding.prefetched
-
-    def counting(load, batches, overlap):
-        embedded.append(sum(map(len, batches)))
-        for number, item in enumerate(real(load, batches, overlap)):
-            if number == 2 and len(embedded) == 1:
-                raise KeyboardInterrupt
-            yield item
-
-    monkeypatch.setattr(embedding, "prefetched", counting)
-
-    def refit(**more):
-        predictor = hiermatch_mm.fit("labels.csv", "model", overwrite=True, **{"steps": 40} | TINY | more)
-        return predictor, embedded[-1]
-
-    with pytest.raises(KeyboardInterrupt):
-        refit()
-    predictor, count = refit()
-    assert count == 60 - 32
-    assert predictor.meta["labels"]["training"]["labelled"] == [45, 35, 30] and len(predictor.held_out.labels) == 45
-    assert predictor.meta["val"]["top1"] > 90
-
-    status = os.stat("photos/0_0.png")
-    photo("photos/0_0.png", (0, 0, 0))
-    os.utime("photos/0_0.png", ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert refit(steps=1)[1] == 1
-    assert refit(steps=1, seed=1)[1] == 60  # this backbone's weights are random
-    assert refit(steps=1, image_size=40)[1] == 60
 
 
 def test_a_version_1_model_folder_still_predicts(truth):
@@ -253,7 +220,7 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
 
     with pytest.warns(apis.Notice):
         assert next(predictor.predict(endless())).names[-1] == "leo"
-    assert len(taken) <= 9 * predictor.batch_size
+    assert len(taken) <= 9 * predictor.embedder.batch_size
 
 
 @pytest.mark.parametrize(
@@ -272,15 +239,3 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
 def test_mistakes_get_a_message(truth, capsys, arguments, message):
     hiermatch(*arguments, code=1)
     assert message in capsys.readouterr().err and not Path("x.csv").exists() and not Path("m").exists()
-
-
-def test_with_2000_classes_the_default_recipe_still_uses_unlabelled_images():
-    rng = np.random.default_rng(0)
-    classes = np.concatenate([np.arange(2000), rng.integers(2000, size=500)])
-    vectors = (rng.normal(size=(2000, 16))[classes] + rng.normal(size=(2500, 16))).astype(np.float32)
-    labels = LabelTable.from_finest(tree(2000), np.where(np.arange(2500) < 2000, classes, -1))
-    options = {"model.backbone": dict(_delete_=True, type="Identity"), "train_cfg.max_iters": 20, "work_dir": "run"}
-    features = ImageSet(embedding.Features(vectors, ArrayImages(vectors), np.arange(2500)), labels)
-    HierMatchRunner(load_config("configs/recipes/frozen.py", options), Splits(features)).train()
-    last = [entry for entry in read_history(Path("run/history.jsonl")) if entry["kind"] == "train"][-1]
-    assert last["level0/pass_rate"] > 0.2 and last["level0/loss_unsup"] > 0

@@ -66,7 +66,12 @@ def test_options_keep_the_spaces_in_a_path():
 
 def test_browse_draws_what_a_frozen_backbone_sees(tmp_path):
     write_animals(tmp_path)
-    options = ["--cfg-options", "dataset.labels=labels.csv", "dataset.image_size=16"]
+    options = [
+        "--cfg-options",
+        "dataset.labels=labels.csv",
+        "dataset.image_size=16",
+        "model.encoders.1.name=test_resnet",
+    ]
     assert run_tool(browse, [str(CONFIGS / "recipes" / "frozen.py"), "-o", "pictures", "-n", "2", *options]) == 0
     colours = np.asarray(Image.open("pictures/batch_0.png").convert("RGB")).reshape(-1, 1, 3)
     assert (np.abs(colours - np.array(list(ANIMALS.values()))).max(axis=2) < 30).any(axis=1).mean() > 0.1

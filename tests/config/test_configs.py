@@ -16,11 +16,18 @@ CIFAR = [name for name in SHIPPED if "cifar100" in name and "frozen" not in name
 PAPER = CONFIGS / "hiermatch" / "fixmatch_wrn28-8_cifar100.py"
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if "recipes" in name or "frozen" in name])
+@pytest.mark.parametrize("name", [name for name in SHIPPED if "recipes" in name and "frozen" not in name])
 def test_every_recipe_builds(name):
     cfg = load_config(CONFIGS / name)
     facts = dict(hierarchy=tree(2, 2), image_shape=(3, 28, 28), data_preprocessor=cfg.data_preprocessor)
     assert len(MODELS.build(cfg.model, default_args=facts).eval()(torch.zeros(1, 3, 28, 28))) == 2
+
+
+def test_the_frozen_cifar_config_runs(tmp_path):
+    write_cifar(tmp_path / "data" / "cifar100")
+    options = {"dataset.image_size": 14, "model.encoders.0.pretrained": False, "split.budget": (100, 0)}
+    cfg = load_config(CONFIGS / "hiermatch_plus" / "frozen_dinov2_cifar100.py", options | {"work_dir": "run"})
+    assert train(cfg)["val"]["images"] == 100
 
 
 @pytest.mark.parametrize("name", CIFAR)

@@ -119,7 +119,7 @@ def test_custom_imports_work_as_an_option(monkeypatch, tmp_path):
 def test_settings_that_could_have_no_effect_are_refused(run):
     with pytest.raises(HierMatchError, match=r"Did you mean 'classifier\.backbone'"):
         run(options={"activation_checkpointing": "clasifier.backbone"})
-    with pytest.raises(HierMatchError, match="weak has RandomCrop, but a frozen backbone"):
+    with pytest.raises(HierMatchError, match="Inherit from configs/recipes/frozen"):
         load_config(toy_file("frozen.py", model=dict(frozen=True)))
     with pytest.raises(HierMatchError, match="Use --out"):
         quick_fit(options={"work_dir": "elsewhere"})

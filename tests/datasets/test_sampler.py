@@ -68,13 +68,6 @@ def test_unlabelled_rows_grow_in_stages_and_keep_their_weights(per_level):
     assert np.array_equal(part.indices, whole.indices[kept]) and np.array_equal(part.weights, whole.weights[kept])
 
 
-@pytest.mark.parametrize(("unlabelled", "share"), [(0, 0), (5, 1 / 8), (40, 1), (90, 1)])
-def test_a_small_unlabelled_pool_weighs_less(unlabelled, share):
-    data = partly_labelled(tree(2), [unlabelled, 10])
-    weights = HierarchicalSampler(data, 4, full_weight_at=4).plan(0).weights
-    assert (weights[:4].sum(), weights[4:].sum()) == pytest.approx((1, share))
-
-
 def test_two_ranks_share_out_the_batch_of_one():
     data = partly_labelled(tree(2, 3), [50, 30, 20])
     ranks = [HierarchicalSampler(data, 4, rank=rank, world_size=2).plan(7) for rank in (0, 1)]

@@ -6,7 +6,8 @@ import pytest
 import torch
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 
-from hiermatch_mm.engine import SGD, FilterMuon, HierMatchRunner
+from hiermatch_mm.engine import HierMatchRunner
+from hiermatch_mm.optim import SGD, FilterMuon
 from hiermatch_mm.registry import OPTIM_WRAPPERS
 from tests.support.runs import toy_config
 

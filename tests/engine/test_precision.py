@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from hiermatch_mm import Predictor
+from hiermatch_mm.config import load_config
 from hiermatch_mm.engine import HierMatchRunner, precision
+from tests.support.photos import write_animals
 from tests.support.runs import toy_config
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="`cpu` applies only without a GPU")
@@ -30,3 +32,12 @@ def test_validation_has_the_precision_of_the_saved_model(monkeypatch, settings, 
     watch(saved.model)
     saved.log_probs(torch.zeros(1, *saved.model.image_shape, dtype=torch.uint8))
     assert seen == expected
+
+
+@pytest.mark.parametrize(("size", "amp"), [(16, False), (32, True)])
+def test_a_network_that_strides_over_one_pixel_trains_in_float32(tmp_path, monkeypatch, size, amp):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device_type: True)
+    write_animals(tmp_path, per_class=4)
+    options = {"dataset.labels": "labels.csv", "dataset.image_size": size, "work_dir": "run", "device": "cpu"}
+    cfg = load_config("configs/recipes/finetune.py", options | {"model.backbone.name": "test_resnet"})
+    assert HierMatchRunner(cfg).module.classifier.amp_in_training == amp

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from hiermatch_mm import apis
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets import ArrayImages
-from hiermatch_mm.engine.checkpoint import read_checkpoint
 from hiermatch_mm.engine.signals import Stopped
-from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError
 from tests.support.photos import contents
 from tests.support.runs import (

@@ -9,7 +9,6 @@ import torch
 
 import hiermatch_mm
 from hiermatch_mm import apis
-from hiermatch_mm.engine import embedding
 from hiermatch_mm.errors import HierMatchError
 from tests.support.photos import write_animals
 from tests.support.runs import fault, load, toy_config
@@ -55,34 +54,23 @@ def test_a_checkpoint_brings_its_statistics_to_a_config_that_gives_none(run):
     assert load("run/iter_41.pth")["meta"]["model"]["data_preprocessor"]["std"] == [5]
 
 
-@pytest.mark.parametrize("recipe", ["frozen", "finetune"])
-def test_fit_resumes_only_with_the_same_image_size_and_weights(tmp_path, monkeypatch, recipe):
+def test_fit_resumes_only_with_the_same_image_size_and_weights(tmp_path):
     write_animals(tmp_path, per_class=4)
     for name in ("first.pth", "other.pth"):
         torch.save(timm.create_model("test_efficientnet").state_dict(), name)
 
     def fit(options=None, **more):
         settings = dict(backbone="test_efficientnet", weights="first.pth", image_size=16, steps=4) | more
-        options = {"cross_validation": 0} | (options or {})
-        return hiermatch_mm.fit("labels.csv", "model", recipe=recipe, options=options, **settings)
+        return hiermatch_mm.fit("labels.csv", "model", recipe="finetune", options=options, **settings)
 
     with pytest.raises(KeyboardInterrupt):
         fit(fault(2, "SIGINT"))
     shutil.copy("first.pth", "moved.pth")
-    with monkeypatch.context() as patch:
-        patch.setattr(embedding, "prefetched", None)  # the refusal comes before any image is embedded
-        with pytest.raises(HierMatchError, match="image size was 16 x 16 x 3, and is now 32 x 32 x 3"):
-            fit(resume=True, image_size=32)
-        with pytest.raises(HierMatchError, match=r"other\.pth holds other weights"):
-            fit(resume=True, weights="other.pth")
-        Path("other.pth").replace("first.pth")
-        with pytest.raises(HierMatchError, match=r"first\.pth holds other weights"):
-            fit(resume=True)
+    with pytest.raises(HierMatchError, match="image size was 16 x 16 x 3, and is now 32 x 32 x 3"):
+        fit(resume=True, image_size=32)
+    with pytest.raises(HierMatchError, match=r"other\.pth holds other weights"):
+        fit(resume=True, weights="other.pth")
+    Path("other.pth").replace("first.pth")
+    with pytest.raises(HierMatchError, match=r"first\.pth holds other weights"):
+        fit(resume=True)
     assert fit(resume=True, weights="moved.pth").meta["iter"] == 4
-
-
-def test_a_frozen_backbone_whose_weights_changed_under_its_name_is_refused(run):
-    frozen = {"model.frozen": True, "data_preprocessor": dict(weak=[], strong=[]), "split.seed": 0}
-    run(options=frozen | FIRST, validate=False)
-    with pytest.raises(HierMatchError, match="frozen backbone had other weights"):
-        run(options=frozen | AGAIN | {"randomness.seed": 1})

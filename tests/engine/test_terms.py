@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from hiermatch_mm.engine.history import read_history
+from hiermatch_mm.artifacts.history import read_history
 from hiermatch_mm.engine.terms import TermMeter
 from hiermatch_mm.errors import HierMatchError
 from tests.support.runs import load, tool, toy_file

@@ -48,7 +48,7 @@ def test_gradients_survive_an_earlier_no_grad_pass_under_autocast(amp):
 
 
 def test_rare_classes_are_lifted_in_evaluation_only():
-    network = Classifier(dict(type="Identity"), dict(type="MarginalHead"), tree(2), (4,), lift_rare=0.5)
+    network = Classifier(dict(type=torch.nn.Identity), dict(type="MarginalHead"), tree(2), (4,), lift_rare=0.5)
     network.prepare(LabelTable.from_finest(tree(2), [0] * 4))  # shares of 0.9 and 0.1
     inputs = torch.randn(3, 4)
     plain, lifted = network(inputs)[0].exp(), network.eval()(inputs)[0].exp()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hiermatch_mm
-from hiermatch_mm.engine.history import append_entry, read_history
+from hiermatch_mm.artifacts.history import append_entry, read_history
 from hiermatch_mm.evaluation import Guesses
 from hiermatch_mm.reports.classes import class_tree, confusions
 from tests.support.parts import tree

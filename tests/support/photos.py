@@ -8,7 +8,7 @@ from PIL import Image
 
 import hiermatch_mm
 from hiermatch_mm.cli.main import main
-from hiermatch_mm.datasets.photos import read_catalogue
+from hiermatch_mm.labels import read_catalogue
 
 ANIMALS = {
     ("Felidae", "Panthera", "leo"): (220, 40, 40),
@@ -19,7 +19,7 @@ ANIMALS = {
 }
 LEVELS = ["family", "genus", "species"]
 # A small real timm network, without weights to download.
-TINY = {"backbone": "test_resnet", "image_size": 32, "options": {"model.backbone.pretrained": False}}
+TINY = {"backbone": "test_resnet", "image_size": 32, "options": {"model.encoders.0.pretrained": False}}
 
 
 def photo(path, colour=(90, 90, 90), size=(40, 30), seed=0):

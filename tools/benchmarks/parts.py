@@ -1,13 +1,13 @@
-"""Augmentation against Pillow's, and the frozen recipe's pipelines against their backbone alone."""
+"""Augmentation against Pillow's, and prediction against plain timm."""
 
-import os
-import tempfile
 import warnings
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import timm
 import torch
 from mmengine.config import Config
 from PIL import Image
@@ -15,13 +15,13 @@ from PIL import Image
 from benchmarks.pillow_views import strong, weak
 from benchmarks.turns import Serve
 from hiermatch_mm import Predictor, fit
-from hiermatch_mm.datasets import ImageSet, Photos
-from hiermatch_mm.datasets.file_images import FileImages
+from hiermatch_mm.devices import choose_device
 from hiermatch_mm.engine.data import load_data
-from hiermatch_mm.engine.embedding import embed
+from hiermatch_mm.features.precision import fast_type
 from hiermatch_mm.registry import MODELS
 
 PAIRS, PHOTOS = 448, 64
+ENCODER = "vit_small_patch14_dinov2.lvd142m"
 
 
 def _images(cfg: dict[str, Any], count: int) -> torch.Tensor:
@@ -39,35 +39,35 @@ def pillow_views(cfg: dict[str, Any], serve: Serve) -> None:
     serve(lambda: [np.stack([np.asarray(view(image)) for image in images]) for view in (weak, strong)])
 
 
-def prepare_photos(cfg: dict[str, Any], folder: Path, amp: bool) -> None:
-    """Write 3-megapixel JPEGs, each a mosaic of CIFAR images, and a frozen model with random weights."""
+def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:
+    """Write 3-megapixel JPEGs, each a mosaic of CIFAR images, and fit a model with DINOv2-S alone on a few others."""
     tiles = _images(cfg, 3072).permute(0, 2, 3, 1).numpy()
-    for number in range(PHOTOS):
+    for number in range(PHOTOS + 4):
         mosaic = np.roll(tiles, number, axis=0).reshape(48, 64, 32, 32, 3).swapaxes(1, 2).reshape(1536, 2048, 3)
-        (folder / "photos" / str(number % 2)).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(mosaic).save(folder / "photos" / str(number % 2) / f"{number}.jpg", quality=85)
-    options = {"model.backbone.pretrained": False, "model.amp": amp, "cross_validation": 0, "log_level": "ERROR"}
-    fit(folder / "photos", folder / "model", steps=1, options=options)
+        place = folder / "photos" if number < PHOTOS else folder / "labelled" / str(number % 2)
+        place.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(mosaic).save(place / f"{number}.jpg", quality=85)
+    fit(folder / "labelled", folder / "model", backbone=ENCODER)
 
 
-def backbone_alone(folder: Path, serve: Serve) -> None:
-    predictor = Predictor(folder / "model")
-    images = torch.zeros(PHOTOS, *predictor.model.image_shape, dtype=torch.uint8, device=predictor.device)
-    batches = predictor.model.data_preprocessor.for_test(images).split(predictor.batch_size)
-    serve(torch.inference_mode()(lambda: [predictor.model.classifier.embed(batch) for batch in batches]))
+def prediction(model: Path, photos: Sequence[str], serve: Serve) -> None:
+    """No feature of these photos is stored, and `predict` stores none."""
+    warnings.filterwarnings("ignore", "Answers are not calibrated")
+    predictor = Predictor(model)
+    serve(lambda: deque(predictor.predict(photos), maxlen=0))
 
 
-def embedding(folder: Path, serve: Serve) -> None:
-    model, photos = Predictor(folder / "model").model, Photos(str(folder / "photos")).catalogue()
+def plain_timm(photos: Sequence[str], amp: bool, serve: Serve) -> None:
+    """What timm's documentation shows, at the same image size. With `amp`, in the precision that ours chooses."""
+    device = choose_device()
+    model = timm.create_model(ENCODER, pretrained=True, img_size=224).to(device).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model) | {"input_size": (3, 224, 224)})
+    dtype = fast_type(device) if amp else None
 
     def step() -> None:
-        os.environ["HIERMATCH_CACHE"] = tempfile.mkdtemp(dir=folder)
-        embed(model, ImageSet(FileImages(photos.images, model.image_shape), photos.labels))
+        for start in range(0, len(photos), 16):
+            batch = torch.stack([transform(Image.open(path).convert("RGB")) for path in photos[start : start + 16]])
+            with torch.inference_mode(), torch.autocast(device.type, dtype, enabled=dtype is not None):
+                model(batch.to(device)).cpu()
 
     serve(step)
-
-
-def prediction(folder: Path, serve: Serve) -> None:
-    warnings.filterwarnings("ignore", "Answers are not calibrated")
-    predictor = Predictor(folder / "model")
-    serve(lambda: deque(predictor.predict(folder / "photos"), maxlen=0))

@@ -7,11 +7,11 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from hiermatch_mm.artifacts.checkpoint import Checkpoint, DamagedCheckpointError, read_checkpoint
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.checkpoint import Checkpoint, DamagedCheckpointError, read_checkpoint
 from hiermatch_mm.engine.start import save_settings
 from hiermatch_mm.engine.state import capture
-from hiermatch_mm.engine.work_folder import WorkFolder
 from hiermatch_mm.errors import did_you_mean, require
 from hiermatch_mm.registry import HOOKS
 

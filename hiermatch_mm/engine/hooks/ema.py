@@ -8,7 +8,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
-from hiermatch_mm.engine.checkpoint import Checkpoint
+from hiermatch_mm.artifacts.checkpoint import Checkpoint
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import HOOKS
 
@@ -32,10 +32,7 @@ class FusedEMAHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         weights = runner.module.classifier.state_dict(prefix="classifier.")
-        moving = "classifier.head." if runner.module.classifier.frozen else ""
-        self._live = {
-            name: value for name, value in weights.items() if name.startswith(moving) and value.is_floating_point()
-        }
+        self._live = {name: value for name, value in weights.items() if value.is_floating_point()}
         resumed = self._average
         self._average = {name: value.clone().copy_(resumed.get(name, value)) for name, value in self._live.items()}
 

@@ -7,7 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
-from hiermatch_mm.engine.checkpoint import Checkpoint
+from hiermatch_mm.artifacts.checkpoint import Checkpoint
 from hiermatch_mm.evaluation import Decoder, Guesses
 from hiermatch_mm.registry import HOOKS
 from hiermatch_mm.structures import Batch

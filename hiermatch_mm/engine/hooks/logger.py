@@ -11,7 +11,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from hiermatch_mm.algorithms.base import is_loss
-from hiermatch_mm.engine.history import append_entry
+from hiermatch_mm.artifacts.history import append_entry
 from hiermatch_mm.errors import require
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.registry import HOOKS

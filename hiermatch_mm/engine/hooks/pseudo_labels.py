@@ -8,7 +8,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
-from hiermatch_mm.engine.history import append_entry
+from hiermatch_mm.artifacts.history import append_entry
 from hiermatch_mm.registry import HOOKS
 from hiermatch_mm.structures import UNKNOWN, Batch
 

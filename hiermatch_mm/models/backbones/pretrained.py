@@ -15,6 +15,7 @@ from mmengine.config import Config
 from torch import Tensor, nn
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
+from hiermatch_mm.models.backbones.hub import TIMM_WEIGHTS, model_file
 from hiermatch_mm.models.backbones.weights import fetch, load_published_weights
 from hiermatch_mm.registry import MODELS
 
@@ -30,6 +31,7 @@ class TimmBackbone(nn.Module):
         name: Such as "resnet18.a1_in1k". A leading "timm/" is dropped.
         weights: A local file to use instead of the published weights.
         pretrained: False starts from random weights.
+        model_args: Further arguments of the timm model.
     """
 
     needs_input_shape = True
@@ -41,6 +43,7 @@ class TimmBackbone(nn.Module):
         weights: str | None = None,
         pretrained: bool = True,
         drop_path_rate: float | None = None,
+        model_args: dict[str, Any] | None = None,
     ) -> None:
         import timm
 
@@ -52,7 +55,9 @@ class TimmBackbone(nn.Module):
             raise HierMatchError(f"timm has no model '{self.name}'. {did_you_mean(self.name, known)}")
         published = timm.get_pretrained_cfg(self.name) or timm.models.PretrainedCfg()
         self.normalisation = [[255 * value for value in values] for values in (published.mean, published.std)]
-        self._arguments: dict[str, Any] = {"num_classes": 0, "drop_path_rate": drop_path_rate}
+        self._arguments: dict[str, Any] = {**(model_args or {}), "num_classes": 0, "drop_path_rate": drop_path_rate}
+        self._repository = published.hf_hub_id and published.hf_hub_id
+        self._files = (published.hf_hub_filename,) if published.hf_hub_filename else TIMM_WEIGHTS
         if published.fixed_input_size:
             self._arguments["img_size"] = tuple(input_shape[1:])
         self.model = timm.create_model(self.name, **self._arguments)
@@ -70,7 +75,9 @@ class TimmBackbone(nn.Module):
 
         source: dict[str, Any]
         if self.weights is None:
-            source, remedy = {}, "Check the connection to huggingface.co, or give the weights as a local file."
+            source, remedy = {}, "Check the connection, or give the weights as a local file."
+            if self._repository and (file := model_file(self._repository, *self._files)):
+                source = {"pretrained_cfg_overlay": {"file": str(file), "custom_load": file.suffix == ".npz"}}
         else:
             require(Path(self.weights).is_file(), f"There is no weights file {self.weights}.")
             source = {"pretrained_cfg_overlay": {"file": self.weights, "custom_load": False}}

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from hiermatch_mm.datasets.download import download
 from hiermatch_mm.errors import HierMatchError, require
@@ -24,6 +25,17 @@ def is_pretrained(part: nn.Module) -> bool:
     initialisers = getattr(part, "init_cfg", None) or []
     initialisers = [initialisers] if isinstance(initialisers, dict) else initialisers
     return bool(getattr(part, "pretrained", False)) or any(step.get("type") == "Pretrained" for step in initialisers)
+
+
+class Unfilled(TorchFunctionMode):
+    """While this is entered, networks skip drawing their first weights. All of those must then be loaded."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "erfinv_"):
+            tensor = args[0] if args else kwargs["tensor"]
+            if isinstance(tensor, nn.Parameter):
+                return tensor
+        return function(*args, **(kwargs or {}))
 
 
 class _Inert:

@@ -1,0 +1,62 @@
+"""`tools/train.py` and `tools/test.py` on a frozen config."""
+
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from hiermatch_mm.apis.frozen import fit_frozen
+from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
+from hiermatch_mm.artifacts.work_folder import WorkFolder
+from hiermatch_mm.engine.data import files_named, load_data
+from hiermatch_mm.engine.resume import describe_labels, require_same_hierarchy
+from hiermatch_mm.engine.start import settings_files
+from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.evaluation.folds import in_batches
+from hiermatch_mm.evaluation.scores import score_batches
+from hiermatch_mm.files import read_json, to_json
+
+
+def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
+    """Write a work folder with `best.pth`. A stopped run has only features to keep, and those are in the store."""
+    resume = cfg.get("resume")
+    require(not isinstance(resume, str), "A frozen model has no checkpoint to resume from. Leave out the path.")
+    folder = WorkFolder(cfg.work_dir) if cfg.get("work_dir") else WorkFolder.default(name, bool(resume))
+    cfg.work_dir, folder.inputs = str(folder.path), files_named(cfg)
+    if not resume:
+        folder.require_free(resume)
+    data, split = load_data(cfg)
+    folder.lock()
+    try:
+        if resume and folder.metrics.exists() and folder.best.exists():  # a requeued job that had finished
+            meta = read_checkpoint(folder.best)["meta"]
+            same = meta["labels"] == describe_labels(data) and meta["config"]["model"] == to_plain(cfg.model)
+            require(
+                same, f"{folder.path} holds a finished run with other labels or encoders. Choose another --work-dir."
+            )
+            return read_json(folder.metrics) | {"work_dir": cfg.work_dir}
+        require(not folder.steps(), f"{folder.path} holds the run of a network. Choose another --work-dir.")
+        folder.require_free(resume)
+        settings = settings_files(cfg, folder, split)
+        folder.claim(list(settings))
+        fitted = fit_frozen(cfg, data, validate)
+        metrics = fitted.metrics | {"checkpoint": folder.best.name}
+        for path, content in settings.items():
+            folder.output(path).write(content())
+        folder.save(fitted.checkpoint, folder.best)
+        folder.output(folder.mistakes).write(to_json(fitted.mistakes))
+        folder.output(folder.metrics).write(to_json(metrics))
+    finally:
+        folder.unlock()
+    return metrics | {"work_dir": cfg.work_dir}
+
+
+def test_frozen(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
+    """Score a saved model, with its own encoders, on the config's test images."""
+    predictor, data = Predictor(checkpoint, cfg.get("device")), load_data(cfg)[0]
+    if data.test is None:
+        raise HierMatchError(f"{cfg.filename} has no test images.")
+    require_same_hierarchy(predictor.meta, data.hierarchy, checkpoint)
+    features = predictor.embedder.embed(data.test.pictures())
+    return score_batches(data.test.labels, in_batches(predictor.log_probs, features))[0]

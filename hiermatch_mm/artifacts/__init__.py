@@ -1,0 +1,1 @@
+"""What is stored: checkpoints, work folders and model folders, with their versions and migrations."""

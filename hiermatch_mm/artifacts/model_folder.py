@@ -1,0 +1,148 @@
+"""The folder that `fit` writes: all that prediction needs, with no photo and no path of the machine that made it.
+
+Version 2 differs from version 1 in that: its mistakes have no thumbnails, its config names
+files without their folders, and it keeps no `run` folder of logs. Its `model.json` also has the other
+files' checksums.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from hiermatch_mm.artifacts.checkpoint import Checkpoint, read_checkpoint, serialise
+from hiermatch_mm.artifacts.history import read_history
+from hiermatch_mm.artifacts.privacy import label_marks, without_paths, without_thumbnails
+from hiermatch_mm.artifacts.work_folder import WorkFolder
+from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.files import checksum, read_json, to_json
+from hiermatch_mm.outputs import Output, adopt, has_record, write_together
+from hiermatch_mm.structures import Hierarchy
+
+FORMAT, VERSION = "hiermatch-model", 2
+_SAME_SAVE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A finished model, with what its report shows. `history` is the file that its training logged to."""
+
+    checkpoint: Checkpoint
+    metrics: dict[str, Any]
+    mistakes: list[dict[str, Any]]
+    history: Path | None = None
+
+    @classmethod
+    def from_run(cls, run: WorkFolder, metrics: dict[str, Any]) -> "Fitted":
+        mistakes = read_json(run.mistakes) if run.mistakes.exists() else []
+        history = run.history if run.history.exists() else None
+        return cls(read_checkpoint(run.path / metrics["checkpoint"]), metrics, mistakes, history)
+
+
+class ModelFolder:
+    """`model.pth` is a checkpoint without training state. `model.json` describes it for people and programs."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        self.description = self.path / "model.json"
+        self.weights = self.path / "model.pth"
+        self.config = self.path / "config.py"
+        self.metrics = self.path / "metrics.json"
+        self.history = self.path / "history.jsonl"
+        self.mistakes = self.path / "mistakes.json"
+        self.report = self.path / "report.html"
+        self._files = (self.weights, self.config, self.metrics, self.history, self.mistakes, self.report)
+
+    def holds_model(self) -> bool:
+        return self.description.is_file() and FORMAT.encode() in self.description.read_bytes()
+
+    def read_with(self, checkpoint: Path) -> list[Path]:
+        """The files that a command may read when it opens this folder, and that checkpoint in it."""
+        return [checkpoint, self.description, self.metrics, self.history, self.mistakes]
+
+    def require_room(self, inputs: Sequence[Path | str]) -> None:
+        """Refuse if saving a model would replace anything but what `fit` wrote."""
+        if self.holds_model() and not has_record(self.path, "fit"):
+            adopt(self.path, map(self._output, (self.description, *self._as_saved())))
+        for path in (*self._files, self.description):
+            self._output(path, inputs).check()
+
+    def save(self, fitted: Fitted, cfg: Config, render: Callable[..., bytes], inputs: Sequence[Path | str]) -> None:
+        """Make this the folder's model. `render` makes the report from what the folder holds."""
+        trained = fitted.checkpoint
+        meta = trained["meta"] | {"label_marks": label_marks(trained["meta"])}
+        meta["config"] = {key: value for key, value in meta["config"].items() if key not in ("work_dir", "device")}
+        meta |= without_paths({key: meta[key] for key in ("config", "model")})
+        checkpoint = {key: trained[key] for key in ("state_dict", "held_out") if key in trained} | {"meta": meta}
+        metrics = {key: value for key, value in fitted.metrics.items() if key not in ("checkpoint", "work_dir")}
+        history = read_history(fitted.history) if fitted.history else []
+        mistakes = without_thumbnails(fitted.mistakes)
+        hierarchy = Hierarchy.from_dict(meta["hierarchy"])
+        about = {"release": meta["release"], "levels": hierarchy.levels, "image_shape": meta["image_shape"]}
+        contents = {
+            self.weights: serialise(checkpoint),
+            self.config: Config(without_paths(cfg.to_dict())).pretty_text.encode(),
+            self.metrics: to_json(metrics),
+            self.history: fitted.history.read_bytes() if fitted.history else b"",
+            self.mistakes: to_json(mistakes),
+            self.report: render(self.path.resolve().name, checkpoint, metrics, history, mistakes),
+        }
+        about["files"] = {path.name: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
+        about["classes"] = hierarchy.paths[-1]
+        contents[self.description] = to_json({"format": FORMAT, "version": VERSION, **about})
+        write_together({self._output(path, inputs): content for path, content in contents.items()})
+
+    def _output(self, path: Path, inputs: Sequence[Path | str] = ()) -> Output:
+        command = "report" if path == self.report else "fit"  # so that `report` can write it again
+        return Output(path, command, inputs, remedy="Move it away, or choose another --out.")
+
+    def _as_saved(self) -> list[Path]:
+        """The files that are as `fit` left them, in a folder that has lost its record or never had one."""
+        about, present = read_json(self.description), [path for path in self._files if path.is_file()]
+        if about.get("version") != 1:
+            return [path for path in present if about.get("files", {}).get(path.name) == checksum(path)]
+        # Version 1 kept no checksums. Its config can be made again; the rest is judged by content and time.
+        saved = read_checkpoint(self.weights)["meta"]["config"]
+        config = Config({key: value for key, value in saved.items() if key != "work_dir"} | {"resume": False})
+        signs = {
+            self.metrics: rb'"checkpoint_iter".*}\s*\Z',
+            self.history: rb'\A\s*{"kind": "start"',
+            self.mistakes: rb'\A\[(\]|\s*{\s*"label")',
+            self.report: rb": training report</title>.*</html>\Z",
+        }
+        latest = self.description.stat().st_mtime + _SAME_SAVE_SECONDS
+
+        def is_as_saved(path: Path) -> bool:
+            if path in signs:
+                return path.stat().st_mtime < latest and bool(re.search(signs[path], path.read_bytes(), re.DOTALL))
+            return path == self.weights or _tokens(path.read_bytes()) == _tokens(config.pretty_text.encode())
+
+        return list(filter(is_as_saved, present))
+
+
+def _tokens(config: bytes) -> bytes:
+    """A config without the layout, which depends on the formatter's release."""
+    return b"".join(config.split())
+
+
+def open_model(path: Path | str) -> tuple[Path, Checkpoint]:
+    """Read the checkpoint that a model folder, a work folder or a file stands for."""
+    folder = ModelFolder(path)
+    if not folder.path.is_dir():
+        require(folder.path.exists(), f"There is no model folder or checkpoint {path}.")
+        return folder.path, read_checkpoint(folder.path)
+    if folder.description.exists():
+        about = read_json(folder.description)
+        require(isinstance(about, dict) and about.get("format") == FORMAT, f"{path} is not a hiermatch-mm model.")
+        known = about.get("version") in (1, VERSION)
+        require(known, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
+        return folder.weights, read_checkpoint(folder.weights)
+    run = WorkFolder(folder.path)
+    for file in (folder.weights, run.best, *map(run.step, reversed(run.steps()))):
+        if file.exists():
+            return file, read_checkpoint(file)
+    raise HierMatchError(f"{path} holds no model. If `hiermatch fit` was stopped, run it again with --resume.")

@@ -1,0 +1,91 @@
+"""Networks that turn pixels into features, and are not trained."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hiermatch_mm.algorithms import HierMatch
+from hiermatch_mm.datasets.framing import Framing
+from hiermatch_mm.models.backbones.pooling import build_backbone, pooled
+
+_REVISION = 3  # raise it when a change in decoding or pooling makes stored features wrong
+
+
+class Encoder(nn.Module):
+    """Maps uint8 `[n, *framing.shape]` to `[n, num_features]`, with its own normalisation.
+
+    Args:
+        name: What messages call it.
+        backbone: The config of any registered backbone, and likewise `neck`.
+        mean: Per channel, from 0 to 255, and likewise `std`. By default the backbone's own.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        name: str,
+        backbone: dict[str, Any],
+        framing: Framing,
+        neck: dict[str, Any] | None = None,
+        mean: Sequence[float] | None = None,
+        std: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.name, self.framing = name, framing
+        self.backbone, self.neck, self.num_features = build_backbone(backbone, neck, framing.shape)
+        own_mean, own_std = getattr(self.backbone, "normalisation", None) or ([127.5], [64.0])
+        statistics = {"mean": list(mean or own_mean), "std": list(std or own_std)}
+        for key, values in statistics.items():
+            self.register_buffer(key, torch.tensor(values).float().view(-1, 1, 1), persistent=False)
+        self.settings: dict[str, Any] = {
+            "name": name,
+            "backbone": backbone,
+            "neck": neck,
+            "framing": asdict(framing),
+            **statistics,
+        }
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        inputs = ((images.float() - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        return pooled(self.backbone, self.neck, inputs).float()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers all that an image's features depend on, and not where the weights came from."""
+        settings = self.settings | {"name": None}
+        settings["backbone"] = {
+            key: value
+            for key, value in self.settings["backbone"].items()
+            if key not in ("weights", "pretrained", "init_cfg")
+        }
+        digest = hashlib.sha256(json.dumps([_REVISION, settings], sort_keys=True, default=repr).encode())
+        for value in self.state_dict().values():
+            digest.update(value.cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return digest.hexdigest()[:20]
+
+
+def spans_of(encoders: Sequence["Encoder | TrainedEncoder"]) -> list[slice]:
+    """Return each encoder's columns among their joined features."""
+    return [slice(*ends) for ends in pairwise([0, *accumulate(part.num_features for part in encoders)])]
+
+
+class TrainedEncoder(nn.Module):
+    """The backbone of a trained network, in the precision that it was saved with. Its features are not stored."""
+
+    def __init__(self, model: HierMatch) -> None:
+        super().__init__()
+        self.model, self.name = model, "the model"
+        self.framing, self.num_features = Framing(model.image_shape), model.classifier.num_features
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model.classifier.embed(self.model.data_preprocessor.for_test(images))

@@ -1,0 +1,87 @@
+"""Rounds of ridge regression onto labels and soft pseudo-labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hiermatch_mm.errors import require
+from hiermatch_mm.features.ridge import Ridge, leave_one_out
+
+_FIRST_PENALTY, _FIRST_SHARPNESS = 1.0, 0.4  # the fit on labels alone is trusted less
+_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE = 3.0, 0.35
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    """A frozen config's `model.head`. The defaults are meant for every dataset.
+
+    Attributes:
+        penalty: Of the ridge regression, on features of unit length.
+        sharpness: How far a typical image's best logit lies above its mean one, when pseudo-labels are made.
+        rounds: Of pseudo-labelling.
+    """
+
+    penalty: float = 0.1
+    sharpness: float = 10.0
+    rounds: int = 10
+
+    def __post_init__(self) -> None:
+        require(min(self.penalty, self.sharpness, self.rounds) > 0, "The settings of model.head must be above 0.")
+
+
+def self_train(
+    inputs: Tensor, given: Tensor, followed: np.ndarray, prior: Tensor, settings: HeadSettings
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the weights `[features, classes]`, the bias, and the followed rows' leave-one-out logits.
+
+    Args:
+        inputs: `[n, features]`, with a mean of zero. The rows that have a finest label come last.
+        given: The classes of those.
+        followed: All the other rows, in order, and then some of those.
+        prior: `[followed, classes]`: what the names add to the logits, and -inf outside a row's label.
+    """
+    count, classes = len(inputs) - len(given), prior.shape[1]
+    given_sums = torch.zeros(classes, inputs.shape[1]).index_add_(0, given, inputs[count:]).T
+    given_sizes, own = torch.bincount(given, minlength=classes), inputs[followed]
+    logits = torch.zeros_like(prior)
+    if count and len(given):  # each class has the same say here, so the sizes that follow are the images' own
+        mean = inputs[count:].mean(dim=0)
+        means = (given_sums - mean[:, None] * given_sizes) / given_sizes.clamp(min=1)
+        logits = (own - mean) @ Ridge(inputs[count:] - mean, _FIRST_PENALTY).solve(means)
+        logits *= _FIRST_SHARPNESS * settings.sharpness / _typical_lead(logits)
+
+    ridge = Ridge(inputs, settings.penalty)
+    leverage = ridge.leverage(own)
+    for _ in range(settings.rounds if count else 1):
+        targets = (logits + prior).softmax(dim=1)
+        targets[:count] = _even_out(targets[:count], given_sizes)
+        sizes, sums = targets[:count].sum(dim=0) + given_sizes, own[:count].T @ targets[:count] + given_sums
+        weight, shares = ridge.solve(sums), sizes / len(inputs)
+        # A small or diffuse class gets small outputs even for its own images, and would shrink with each round.
+        for_own = ((weight * sums).sum(dim=0) / (sizes + 1e-6) + shares).clamp(min=1e-12)
+        scale = (for_own / for_own.mean()).clamp(min=0.03).rsqrt()
+        # Without its own pseudo-label, or an image would only confirm that.
+        outputs = leave_one_out(own @ weight, targets - shares, leverage) + shares
+        scale *= settings.sharpness / _typical_lead(outputs * scale)
+        logits = outputs * scale
+    return weight * scale, shares * scale, logits
+
+
+def _typical_lead(outputs: Tensor) -> Tensor:
+    return (outputs.amax(dim=1) - outputs.mean(dim=1)).mean().clamp(min=1e-3)
+
+
+def _even_out(probs: Tensor, given_sizes: Tensor) -> Tensor:
+    """Move doubtful images from large classes to small ones (unbalanced Sinkhorn).
+
+    The pull is weaker the more the sizes differ, since the differences are then real and not mistakes.
+    """
+    variance = float((probs.sum(dim=0) + given_sizes + 1).log().var(correction=0))
+    pull, bias = min(_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE / (variance + 1e-6)), torch.zeros(probs.shape[1])
+    for _ in range(3):
+        sizes = bias.exp() * (probs.T @ (1 / (probs @ bias.exp()))) + given_sizes + 0.5
+        bias -= (pull * (sizes / sizes.mean()).log() + bias) / (1 + pull)
+    probs = probs * bias.exp()
+    return probs / probs.sum(dim=1, keepdim=True)

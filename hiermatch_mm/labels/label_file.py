@@ -1,0 +1,220 @@
+"""Label files and taxonomy files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+
+from hiermatch_mm.errors import HierMatchError, did_you_mean, require
+from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, named_columns
+from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
+from hiermatch_mm.labels.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
+from hiermatch_mm.labels.table import Frame, Table, read_table
+from hiermatch_mm.structures import Description
+
+IMAGE_HEADINGS = (
+    *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
+    *("filename", "file", "imagename", "img", "photo", "picture", "images"),
+)
+_ABOUT_HEADINGS = (("commonname", "vernacularname"), ("description",))
+_CLASS_HEADINGS = (*RANKS, *LABEL_HEADINGS, "name", "classes", "classname", "category", "product")
+_SUGGESTION_HEADINGS = ("ask_about", "candidates")
+_PATH_PART = re.compile(r">(?:</?[A-Za-z]\w*>|[^>])*")  # the ">" of a tag such as <b> separates nothing
+# #REF!, #VALUE!, #DIV/0! and the rest, in any language of Excel's, and LibreOffice's own. #N/A means "unknown".
+_FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#GETTING_DATA|Err:\d{3}")
+_SAMPLE, _SHARED = 20_000, 100_000
+
+
+def read_label_file(
+    source: Path | Frame,
+    levels: Sequence[str] | None,
+    tree_levels: Sequence[str] | None,
+    speller: Speller,
+    problems: Problems,
+) -> Records:
+    """Read a table of images. `tree_levels` are the levels of a tree that is already known."""
+
+    def is_header(cells: list[str]) -> bool:
+        return any(fold_heading(cell) in IMAGE_HEADINGS for cell in cells)
+
+    table = read_table(source, is_header, "a column named image, path or filename")
+    path, table.has_images = table.path, True
+    image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
+    image, split = image_columns[0], table.find("split")
+    rows = _padded(table, problems)
+    not_labels = (*image_columns, split, *map(table.find, _SUGGESTION_HEADINGS))
+    others = [at for at in range(len(table.header)) if at not in not_labels]
+    columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
+    rows = _without_formula_errors(table, rows, [image, split, *columns], speller, problems)
+    _require_whole_species(table, rows, columns, speller)
+    unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
+
+    def records() -> Iterator[Record]:
+        parts = {"": ""}
+        for number, cells in rows:
+            part = "" if split is None else cells[split]
+            if part not in parts and (key := fold(part)) in (*PART_NAMES, ""):
+                parts[part] = PART_NAMES.get(key, "")
+            labels = _labels(cells, columns, names)
+            if part not in parts:
+                problems.errors.append(f"{path}, row {number}: the split '{part}' is not train, val or test.")
+            elif name := cells[image].strip():
+                yield number, name, labels, parts[part]
+            elif "".join(labels).strip():
+                problems.errors.append(f"{path}, row {number}: it has labels but no image.")
+
+    return Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
+
+
+def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
+    """Read a table with one row per class: a column per level or one of paths, and perhaps words about each."""
+    table = read_table(source, None, "the names of the levels")
+    rows = _padded(table, problems)
+    about = [next((at for at in map(table.find, headings) if at is not None), None) for headings in _ABOUT_HEADINGS]
+    others = [at for at in range(len(table.header)) if at not in about] or range(len(table.header))
+    columns, names = _choose(table, rows, others, levels, None, speller, problems)
+    rows = _without_formula_errors(table, rows, [*columns, *about], speller, problems)
+    if len(table.header) == 1 and not levels and fold_heading(table.header[0]) not in _CLASS_HEADINGS:
+        problems.notices.append(
+            f"{table.path}: its first row, '{table.header[0]}', is read as the heading, not a class."
+        )
+    records = Records(table.path, [(number, "", _labels(cells, columns, names), "") for number, cells in rows], names)
+    for _, cells in rows:
+        words = [tidy(cells[at]) if at is not None and not speller.is_unknown(fold(cells[at])) else "" for at in about]
+        if any(words):
+            records.descriptions.setdefault(_labels(cells, columns, names), Description(*words))
+    return records
+
+
+def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
+    width, rows = len(table.header), []
+    shared: dict[str, str] = {}  # class names repeat, and need only be held once
+    for number, cells in table.rows:
+        if len(cells) != width:
+            if extra := [cell for cell in cells[width:] if cell.strip()]:
+                cause = f"'{extra[0]}' is under no heading. Does a name with a comma need quotes?"
+                problems.errors.append(f"{table.path}, row {number}: {cause}")
+                continue
+            cells = [*cells, *[""] * width][:width]
+        if len(shared) > _SHARED:  # mostly image names, which never repeat
+            shared.clear()
+        rows.append((number, tuple(map(shared.setdefault, cells, cells))))
+        if len(rows) > MAX_IMAGES:
+            require(False, f"{table.path} has more than the limit of {MAX_IMAGES:,} rows.")
+    if not rows:
+        problems.raise_errors()
+    require(rows, f"{table.path} has no rows under its header.")
+    return rows
+
+
+def _without_formula_errors(
+    table: Table, rows: list[tuple[int, Cells]], columns: Sequence[int | None], speller: Speller, problems: Problems
+) -> list[tuple[int, Cells]]:
+    """Report each cell in use that holds a spreadsheet's error, in a workbook or in a CSV saved from one."""
+    broken = set()
+    for at in (at for at in columns if at is not None):
+        marked = {cells[at] for _, cells in rows if "#" in cells[at] or "Err:" in cells[at]}
+        errors = {cell for cell in marked if _FORMULA_ERROR.fullmatch(cell.strip())}
+        errors = {cell for cell in errors if not speller.is_unknown(fold(cell))}
+        for number, cells in rows if errors else ():
+            if cells[at] in errors:
+                from openpyxl.utils import get_column_letter
+
+                broken.add(number)
+                problems.errors.append(
+                    f"{table.path}, row {number}: cell {get_column_letter(at + 1)}{number} holds {cells[at].strip()}, "
+                    "the error of a formula. Mend it or clear it."
+                )
+    return [row for row in rows if row[0] not in broken] if broken else rows
+
+
+def _choose(
+    table: Table,
+    rows: list[tuple[int, Cells]],
+    others: Sequence[int],
+    levels: Sequence[str] | None,
+    tree_levels: Sequence[str] | None,
+    speller: Speller,
+    problems: Problems,
+) -> tuple[list[int | None], list[str] | None]:
+    """Return each level's column and name, or one column and None if that holds paths or bare names."""
+    if fold_heading(table.header[0]) in ("", "unnamed:0") and all(cells[0].isdecimal() for _, cells in rows[:100]):
+        others = [at for at in others if at]  # row numbers, as pandas and R write them
+    if levels and tree_levels:
+        for name in levels:
+            is_known = table.find(name) is not None or fold_heading(name) in map(fold_heading, tree_levels)
+            require(is_known, f"{table.path} has no column '{name}'. {did_you_mean(name, table.header)}")
+    wanted = levels or tree_levels or ()
+    found = [table.find(name) for name in wanted]
+    label = next((at for at in others if fold_heading(table.header[at]) in LABEL_HEADINGS), None)
+    columns: list[int | None]
+    if label is not None and not levels and _says_most(table, rows, label, found):
+        columns, names = [label], [table.header[label]]
+    elif any(at is not None for at in found):
+        # A known tree can fill in the levels that a file leaves out.
+        columns = found if tree_levels else list(named_columns(table, wanted))
+        names = [name if at is None else table.header[at] for name, at in zip(wanted, columns, strict=True)]
+    else:
+        if tree_levels and not any(cells[at].strip() for _, cells in rows for at in others):
+            return [None] * len(tree_levels), list(tree_levels)  # a list of images alone
+        if wanted and label is not None:
+            columns = [label]
+        elif levels and len(others) > 1:
+            columns = list(named_columns(table, levels))
+        else:
+            labels_in = itemgetter(*others, *others) if others else lambda cells: ()  # twice, to always get a tuple
+            labelled = [cells for _, cells in rows if any(labels_in(cells))]
+            columns = list(choose_levels(table, others, labelled[:: len(labelled) // _SAMPLE + 1], speller))
+        names = [table.header[at] for at in columns if at is not None]
+
+    if ignored := [table.header[at] for at in others if at not in columns and table.header[at]]:
+        problems.notices.append(f"{table.path}: these columns are not levels: {', '.join(ignored)}.")
+    if len(columns) == 1 and (only := columns[0]) is not None:
+        is_named = only in found or not wanted
+        if (
+            not is_named
+            or (only == label and any(">" in cells[only] for _, cells in rows))
+            or _mostly_paths(rows, only)
+        ):
+            return columns, None
+    return columns, names
+
+
+def _says_most(table: Table, rows: list[tuple[int, Cells]], label: int, found: list[int | None]) -> bool:
+    """Whether the `label` column alone is to be read, given the columns of a known tree's levels."""
+    if found:
+        return label not in found and found[-1] is None
+    return sum(fold_heading(heading) in RANKS for heading in table.header) < 2 and _mostly_paths(rows, label)
+
+
+def _mostly_paths(rows: list[tuple[int, Cells]], column: int) -> bool:
+    """Outside a `label` column, a ">" in the odd name such as ">5 mm" is only text."""
+    names = {cells[column] for _, cells in rows} - {""}
+    return 2 * sum(">" in name.strip()[1:-1] for name in names) > len(names)
+
+
+def _require_whole_species(
+    table: Table, rows: list[tuple[int, Cells]], columns: list[int | None], speller: Speller
+) -> None:
+    """A species column often holds only the epithet, which unrelated species share."""
+    ranks = {fold_heading(heading): at for at, heading in enumerate(table.header)}
+    genus, species = ranks.get("genus"), ranks.get("species")
+    if genus is None or species is None or genus in columns or species not in columns:
+        return
+    first: dict[Cells, tuple[int, str]] = {}
+    for number, cells in rows:
+        if all((key := fold(cells[at])) and not speller.is_unknown(key) for at in (genus, species)):
+            label = tuple(fold(cells[at]) for at in columns if at is not None)
+            earlier, other = first.setdefault(label, (number, cells[genus]))
+            if fold(other) != fold(cells[genus]):
+                raise HierMatchError(
+                    f"{table.path}, row {number}: '{cells[species]}' is a species of {cells[genus]} here and of "
+                    f"{other} in row {earlier}. Without {table.header[genus]} as a level they would be one class."
+                )
+
+
+def _labels(cells: Cells, columns: list[int | None], names: list[str] | None) -> Cells:
+    labels = tuple(["" if at is None else cells[at] for at in columns])
+    if names:
+        return labels
+    return tuple(part[1:] for part in _PATH_PART.findall(">" + labels[0]))

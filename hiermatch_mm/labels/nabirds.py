@@ -1,0 +1,46 @@
+"""NABirds (Van Horn et al., 2015) in its official layout."""
+
+from pathlib import Path
+
+from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.labels.records import Record, Records, read_limited
+
+FILES = ("classes.txt", "hierarchy.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
+LEVELS = ("group", "species", "category")
+
+
+def is_nabirds(root: Path) -> bool:
+    return (root / "image_class_labels.txt").is_file()
+
+
+def read_nabirds(root: Path) -> Records:
+    """Leaves lie at two depths, so the levels are counted up from them: leaf, parent, grandparent."""
+    names, parents, files, labels, in_training = (_pairs(root / name) for name in FILES)
+    classes = {}
+    for leaf in sorted(parents.keys() - set(parents.values())):
+        nodes = (parents.get(parents[leaf]), parents[leaf], leaf)
+        require(
+            all(node in names for node in nodes), f"{root / 'hierarchy.txt'}: class {leaf} lacks a named grandparent."
+        )
+        classes[leaf] = tuple(names[node] for node in nodes if node)
+    rows: list[Record] = []
+    for number, (image, name) in enumerate(files.items(), start=1):
+        where = f"{root / 'images.txt'}, line {number}: image {image}"
+        require(labels.get(image) in classes, f"{where} has no leaf class in image_class_labels.txt.")
+        require(in_training.get(image) in ("0", "1"), f"{where} has no 0 or 1 in train_test_split.txt.")
+        rows.append(
+            (number, f"images/{name}", classes[labels[image]], "train" if in_training[image] == "1" else "test")
+        )
+    return Records(root / "images.txt", rows, list(LEVELS), unit="line", classes=list(classes.values()))
+
+
+def _pairs(path: Path) -> dict[str, str]:
+    require(path.is_file(), f"There is no {path}. Unpack NABirds so that {path.parent} holds {', '.join(FILES)}.")
+    pairs = {}
+    for number, line in enumerate(read_limited(path).decode("utf-8-sig", "replace").splitlines(), start=1):
+        fields = line.strip().split(maxsplit=1)
+        if len(fields) == 1 or (fields and fields[0] in pairs):
+            raise HierMatchError(f"{path}, line {number}: expected a new id, a space and a value.")
+        if fields:
+            pairs[fields[0]] = fields[1]
+    return pairs

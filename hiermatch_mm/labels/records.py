@@ -1,0 +1,75 @@
+"""What a reader found, before any of it is checked against the rest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.structures import Description
+
+MAX_IMAGES = 5_000_000
+MAX_CLASSES = 200_000
+MAX_LEVELS = 16
+MAX_FILE_BYTES = 2**30
+
+PARTS = ("train", "val", "test")
+PART_NAMES = {
+    **dict.fromkeys(("train", "training", "unlabelled", "unlabeled"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+Cells = tuple[str, ...]
+Record = tuple[int, str, Cells, str]
+"""A row's number, its image, its labels as typed (coarse to fine), and its part or ""."""
+
+
+@dataclass
+class Records:
+    """One file or folder of labels.
+
+    Attributes:
+        levels: Their names, or None if only the depth of the labels tells how many there are.
+        unit: What the records' numbers count, for messages. Empty if images name themselves.
+        classes: Class paths that exist even if no image has them.
+        any_level: A label of one name may be a class of any level.
+        unused_ranks: Columns with the name of a rank that were not read.
+        descriptions: What a taxonomy says about the class that each label names.
+    """
+
+    path: Path
+    rows: Iterable[Record]
+    levels: list[str] | None
+    unit: str = "row"
+    classes: list[Cells] = field(default_factory=list)
+    any_level: bool = False
+    unused_ranks: list[str] = field(default_factory=list)
+    descriptions: dict[Cells, Description] = field(default_factory=dict)
+
+    def place(self, number: int, image: str) -> str:
+        return f"{self.path}, {self.unit} {number}" if self.unit else image
+
+
+class Problems:
+    """Collects errors and notices, so that one run reports them all."""
+
+    SHOWN = 20
+
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+        self.notices: list[str] = []
+
+    def raise_errors(self, advice: str = "") -> None:
+        if len(self.errors) == 1:
+            raise HierMatchError(f"{self.errors[0]} {advice}".strip())
+        if self.errors:
+            lines = [f"{len(self.errors):,} problems:", *self.errors[: self.SHOWN]]
+            if len(self.errors) > self.SHOWN:
+                lines.append(f"... and {len(self.errors) - self.SHOWN:,} more.")
+            raise HierMatchError("\n  ".join(lines) + (f"\n{advice}" if advice else ""))
+
+
+def read_limited(path: Path) -> bytes:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise HierMatchError(f"{path} is {size / 2**30:.1f} GB, over the limit of {MAX_FILE_BYTES // 2**30} GB.")
+    return path.read_bytes()

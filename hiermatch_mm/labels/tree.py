@@ -1,0 +1,123 @@
+"""Builds the hierarchy that a set of records describes, and places each label in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from hiermatch_mm.errors import require
+from hiermatch_mm.labels.lineage import LabelError, Lineages
+from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, fold_heading
+from hiermatch_mm.labels.records import MAX_CLASSES, MAX_LEVELS, Cells, Problems, Records
+from hiermatch_mm.structures import Hierarchy
+
+_OUR_COLUMNS = ("image", "answer", "answer_level", "error", "ask_about", "candidates")
+
+
+def build_tree(
+    sources: Sequence[Records],
+    levels: Sequence[str] | None,
+    given: Hierarchy | None,
+    closed: bool,
+    speller: Speller,
+    problems: Problems,
+) -> tuple[Hierarchy, list[dict[Cells, Cells]]]:
+    """Return the tree, and for each source the class path of each label that has no error."""
+    uses = []
+    for source in sources:
+        source.rows = list(source.rows)
+        uses.append(Counter(cells for _, _, cells, _ in source.rows))
+        uses[-1].update(dict.fromkeys(source.classes, 0))
+        require(len(uses[-1]) <= 5 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
+    names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
+    keep = None if given else _used_levels(sources, uses, names, speller, problems)
+    if names and keep:
+        names = [names[level] for level in keep]
+
+    labels: list[dict[Cells, Cells]] = []
+    for source, counts in zip(sources, uses, strict=True):
+        if (
+            source.levels
+            and names
+            and not keep
+            and list(map(fold_heading, source.levels)) != list(map(fold_heading, names))
+        ):
+            require(
+                len(source.levels) == len(names),
+                f"{source.path} has the levels {', '.join(source.levels)}, but these are needed: {', '.join(names)}.",
+            )
+        labels.append(
+            {
+                cells: speller.keys([cells[at] for at in keep if at < len(cells)] if keep else cells, count)
+                for cells, count in counts.items()
+            }
+        )
+    depth = max((len(label) for part in labels for label in part.values()), default=0)
+    where = ", ".join(str(source.path) for source in sources)
+    if not (depth or given):
+        problems.raise_errors()
+    require(depth or given, f"{where}: no image has a label. To start without any, list the classes in --taxonomy.")
+    names = list(names or (f"level{level + 1}" for level in range(depth)))
+    require(len(names) <= MAX_LEVELS, f"{where} has {len(names)} levels, over the limit of {MAX_LEVELS}.")
+    for name in names:
+        require(name not in _OUR_COLUMNS, f"{where}: a level cannot be named '{name}', which our own tables use.")
+
+    def is_bare(source: Records, label: Cells) -> bool:
+        return given is not None and source.any_level and len(label) == 1
+
+    lineages = Lineages(names, speller, given, closed)
+    resolved = lineages.resolve(
+        label
+        for source, part in zip(sources, labels, strict=True)
+        for label in part.values()
+        if len(label) <= len(names) and not is_bare(source, label)
+    )
+    too_deep = LabelError(f"the label has more than the {len(names)} levels {', '.join(names)}.")
+    placed = []
+    for source, part in zip(sources, labels, strict=True):
+        results = {
+            cells: _flaw(cells)
+            or (lineages.find_anywhere(label[0]) if is_bare(source, label) else resolved.get(label, too_deep))
+            for cells, label in part.items()
+        }
+        placed.append({cells: result for cells, result in results.items() if isinstance(result, tuple)})
+        if len(placed[-1]) < len(results):
+            problems.errors += [
+                f"{source.place(number, image)}: {results[cells]}"
+                for number, image, cells, _ in source.rows
+                if cells not in placed[-1]
+            ]
+
+    paths = {path for part in placed for path in part.values() if path} | set(given.paths[-1] if given else ())
+    if not paths:
+        problems.raise_errors()
+    require(len(paths) <= 2 * MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
+    hierarchy = Hierarchy.from_paths(names, paths)
+    require(hierarchy.sizes[-1] <= MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
+    return hierarchy, placed
+
+
+def _flaw(cells: Cells) -> LabelError | None:
+    for cell in cells:
+        if len(cell) > MAX_NAME_LENGTH:
+            return LabelError(f"a name is longer than the limit of {MAX_NAME_LENGTH} characters.")
+        if "\n" in cell.strip() and any(mark in cell for mark in ",;\t"):
+            return LabelError("a name runs on into the next row. Is a quote left open?")
+    return None
+
+
+def _used_levels(
+    sources: Sequence[Records],
+    uses: list[Counter[Cells]],
+    names: Sequence[str] | None,
+    speller: Speller,
+    problems: Problems,
+) -> list[int] | None:
+    """Return the levels to keep if some column above the finest label is empty in every row."""
+    if not names or not all(source.levels for source in sources):
+        return None
+    cells = {pair for counts in uses for label in counts for pair in enumerate(label)}
+    filled = {level for level, cell in cells if fold(cell) and not speller.is_unknown(fold(cell))}
+    empty = [level for level in range(max(filled, default=0)) if level not in filled]
+    if not empty:
+        return None
+    problems.notices.append(f"These levels are empty, and are left out: {', '.join(names[level] for level in empty)}.")
+    return [level for level in range(len(names)) if level not in empty]
