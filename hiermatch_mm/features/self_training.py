@@ -1,4 +1,4 @@
-"""Rounds of ridge regression onto labels and soft pseudo-labels."""
+"""Rounds of ridge regression onto labels and soft pseudo-labels, and a few steps of logistic regression to finish."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,8 @@ from torch import Tensor
 from hiermatch_mm.errors import require
 from hiermatch_mm.features.ridge import Ridge, leave_one_out
 
-_FIRST_PENALTY, _FIRST_SHARPNESS = 1.0, 0.4  # the fit on labels alone is trusted less
+_FIRST_PENALTY, _FIRST_SHARPNESS = 1.0, 0.2  # the fit on labels alone is trusted less
+_STEPS, _STAY, _BATCH = 8, 0.3, 8192
 _STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE = 3.0, 0.35
 
 
@@ -51,13 +52,18 @@ def self_train(
         means = (given_sums - mean[:, None] * given_sizes) / given_sizes.clamp(min=1)
         logits = (own - mean) @ Ridge(inputs[count:] - mean, _FIRST_PENALTY).solve(means)
         logits *= _FIRST_SHARPNESS * settings.sharpness / _typical_lead(logits)
+        prior = prior + logits  # they stay in every round, or many pseudo-labels could carry a class away
+
+    def pseudo_label(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the followed rows' targets, and each class's size and sum of inputs over all rows."""
+        targets = (logits + prior).softmax(dim=1)
+        targets[:count] = _even_out(targets[:count], given_sizes)
+        return targets, targets[:count].sum(dim=0) + given_sizes, own[:count].T @ targets[:count] + given_sums
 
     ridge = Ridge(inputs, settings.penalty)
     leverage = ridge.leverage(own)
     for _ in range(settings.rounds if count else 1):
-        targets = (logits + prior).softmax(dim=1)
-        targets[:count] = _even_out(targets[:count], given_sizes)
-        sizes, sums = targets[:count].sum(dim=0) + given_sizes, own[:count].T @ targets[:count] + given_sums
+        targets, sizes, sums = pseudo_label(logits)
         weight, shares = ridge.solve(sums), sizes / len(inputs)
         # A small or diffuse class gets small outputs even for its own images, and would shrink with each round.
         for_own = ((weight * sums).sum(dim=0) / (sizes + 1e-6) + shares).clamp(min=1e-12)
@@ -66,7 +72,25 @@ def self_train(
         outputs = leave_one_out(own @ weight, targets - shares, leverage) + shares
         scale *= settings.sharpness / _typical_lead(outputs * scale)
         logits = outputs * scale
-    return weight * scale, shares * scale, logits
+    return _refine(weight * scale, shares * scale, inputs, pseudo_label(logits)[2]), shares * scale, logits
+
+
+def _refine(start: Tensor, bias: Tensor, inputs: Tensor, sums: Tensor) -> Tensor:
+    """Lower the cross-entropy to the targets, near `start`. Ridge regression underfits where images are many."""
+    weight = start.clone(memory_format=torch.contiguous_format)
+
+    def loss() -> float:
+        moved = weight - start
+        total, gradient = _STAY / 2 * float(moved.square().sum()) - float((weight * sums).sum()), _STAY * moved - sums
+        for part in inputs.split(_BATCH):
+            logits = torch.addmm(bias, part, weight)
+            total += float(logits.logsumexp(dim=1).sum())
+            gradient.addmm_(part.T, logits.softmax(dim=1))
+        weight.grad = gradient.contiguous()
+        return total
+
+    torch.optim.LBFGS([weight], max_iter=_STEPS, history_size=5, line_search_fn="strong_wolfe").step(loss)
+    return weight
 
 
 def _typical_lead(outputs: Tensor) -> Tensor:

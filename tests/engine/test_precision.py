@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -29,8 +30,8 @@ def test_validation_has_the_precision_of_the_saved_model(monkeypatch, settings, 
     watch(runner.module)
     runner.train()
     saved = Predictor("run")
-    watch(saved.model)
-    saved.log_probs(torch.zeros(1, *saved.model.image_shape, dtype=torch.uint8))
+    watch(saved.model.network)
+    saved.embedder.embed([np.zeros((8, 8), dtype=np.uint8)])
     assert seen == expected
 
 
