@@ -6,6 +6,7 @@ Labels are hidden at random to make each budget. Needs scikit-learn. The first r
 import argparse
 import sys
 import time
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -250,6 +251,7 @@ def load_study(args: argparse.Namespace) -> Study:
 
 
 def run(args: argparse.Namespace) -> None:
+    warnings.filterwarnings("ignore", "The number of unique classes")  # scikit-learn, on one label per class
     study = load_study(args)
     for name in args.experiments:
         draws = [getattr(study, name)(seed) for seed in range(args.seeds)]

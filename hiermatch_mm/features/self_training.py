@@ -11,7 +11,7 @@ from hiermatch_mm.features.ridge import Ridge, leave_one_out
 
 _FIRST_PENALTY, _FIRST_SHARPNESS = 1.0, 0.2  # the fit on labels alone is trusted less
 _STEPS, _STAY, _BATCH = 8, 0.3, 8192
-_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE = 3.0, 0.35
+_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE = 8.0, 0.45
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _even_out(probs: Tensor, given_sizes: Tensor) -> Tensor:
     """
     variance = float((probs.sum(dim=0) + given_sizes + 1).log().var(correction=0))
     pull, bias = min(_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE / (variance + 1e-6)), torch.zeros(probs.shape[1])
-    for _ in range(3):
+    for _ in range(6):
         sizes = bias.exp() * (probs.T @ (1 / (probs @ bias.exp()))) + given_sizes + 0.5
         bias -= (pull * (sizes / sizes.mean()).log() + bias) / (1 + pull)
     probs = probs * bias.exp()

@@ -173,7 +173,7 @@ def test_cropping_a_panorama_resizes_only_its_centre():
 def test_prompts():
     tree = Hierarchy.from_paths(["kind", "product"], [["Juice", "Apple-Juice"], ["Blank"], ["Felidae", "leo"]])
     assert prompts(tree, {2: Description("lion", "It has a mane")}) == [
-        "a photo of Apple Juice Juice",
-        "a photo of Blank",
-        "a photo of lion Felidae. It has a mane",
+        ("a photo of Apple Juice Juice", "a photo of Apple Juice, a kind of Juice", "Apple Juice"),
+        ("a photo of Blank", "a photo of Blank", "Blank"),
+        ("a photo of lion Felidae", "a photo of lion, a kind of Felidae", "lion. It has a mane"),
     ]
