@@ -10,7 +10,7 @@ from hiermatch_mm.apis.frozen import fit_frozen
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.artifacts.checkpoint import to_plain
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
 from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
 from hiermatch_mm.artifacts.privacy import without_paths
 from hiermatch_mm.artifacts.saved_model import settings_to_rebuild
@@ -88,6 +88,10 @@ def fit(
     folder = ModelFolder(out)
     with work_folder_in(folder, files_named(cfg), resume, overwrite) as run:
         if is_frozen(cfg):
+            if run.steps() and not overwrite:  # saving the model would clear its checkpoints away
+                stopped = read_checkpoint(run.step(run.steps()[-1]))["meta"]["model"]
+                advice = "Resume it with its own --recipe, or give it up with --overwrite."
+                require(stopped.get("frozen"), f"{folder.path} holds the unfinished fit of a network. {advice}")
             fitted = fit_frozen(Config(cfg.to_dict() | {"device": device}), load_data(cfg, photos)[0])
         else:
             running = Config(cfg.to_dict() | {"work_dir": str(run.path), "resume": resume, "device": device})

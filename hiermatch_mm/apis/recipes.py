@@ -69,7 +69,7 @@ def lengthen(cfg: Config, recipe: str | Path, photos: Photos) -> None:
 def _choose_encoder(cfg: Config, name: str | None, weights: str | None) -> None:
     """Weights without a name are for the recipe's first encoder, which is then used alone."""
     if name is not None or weights is not None:
-        is_folder = name is not None and os.path.isdir(os.path.expanduser(name))
+        is_folder = name is not None and any(Path(name).expanduser().glob("*config.json"))
         encoder = (
             cfg.model.encoders[0]
             if name is None

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.models.backbones.pooling import build_backbone, pooled
+from hiermatch_mm.models.backbones.weights import WEIGHT_SOURCES
 
 _REVISION = 3  # raise it when a change in decoding or pooling makes stored features wrong
 
@@ -62,12 +63,12 @@ class Encoder(nn.Module):
     @cached_property
     def fingerprint(self) -> str:
         """Covers all that an image's features depend on, and not where the weights came from."""
-        settings = self.settings | {"name": None}
-        settings["backbone"] = {
+        backbone = {
             key: value
             for key, value in self.settings["backbone"].items()
-            if key not in ("weights", "pretrained", "init_cfg")
+            if key != "init_cfg" and not (key in WEIGHT_SOURCES and isinstance(value, str | bool | None))
         }
+        settings = self.settings | {"name": None, "backbone": backbone}
         digest = hashlib.sha256(json.dumps([_REVISION, settings], sort_keys=True, default=repr).encode())
         for value in self.state_dict().values():
             digest.update(value.cpu().contiguous().flatten().view(torch.uint8).numpy())

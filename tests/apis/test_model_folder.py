@@ -19,7 +19,7 @@ import hiermatch_mm
 from hiermatch_mm.errors import HierMatchError, Notice
 from hiermatch_mm.models import ConvNet
 from hiermatch_mm.registry import MODELS
-from tests.support.photos import ANIMALS, contents, hiermatch, quick_fit, write_animals
+from tests.support.photos import ANIMALS, TINY, contents, hiermatch, quick_fit, write_animals
 from tests.support.runs import FIXTURES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Answers are not calibrated")
@@ -117,6 +117,8 @@ def test_an_edit_is_kept_in_a_folder_that_has_no_record(version_1, version, name
 def test_a_fit_that_version_1_stopped_goes_on(version_1, capsys):
     dump = Path("stopped/run/config.py")
     dump.write_text(dump.read_text().replace("stopped/run", "vit_base_#1/run"))
+    with pytest.raises(HierMatchError, match="its own --recipe"):
+        hiermatch_mm.fit("labels.csv", "stopped", resume=True, **TINY)
     predictor = quick_fit(out="stopped", steps=60, resume=True)
     assert "at step 9" in capsys.readouterr().out and predictor.meta["val"]["top1"] == 100
     assert not Path("stopped/run").exists()
