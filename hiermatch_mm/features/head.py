@@ -13,6 +13,7 @@ from hiermatch_mm.structures import LabelTable
 
 _CELLS = 2**27  # of the table of pseudo-labels, which bounds the memory
 _JUDGED = 1000
+_LABELS_THAT_HALVE = 10
 
 
 class RidgeHead:
@@ -44,7 +45,10 @@ class RidgeHead:
         seem_to_work = self.names is not None and names_seem_to_work(inputs, self.names, self.spans)
         shares = weigh_encoders(inputs, self.spans, labels)
         scales = shares.sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in self.spans]))
-        mean = inputs.mul_(scales).mean(dim=0)
+        # The more labels each class has, the less wholly unlabelled images count, or their mistakes would outvote them.
+        unlabelled_weight = 1 / (1 + labels.counts[0] / (classes * _LABELS_THAT_HALVE))
+        weights = torch.where(torch.from_numpy(labels.depths > 0), 1.0, unlabelled_weight)
+        mean = weights @ inputs.mul_(scales) / weights.sum()
         inputs -= mean
 
         # The rows that are followed through the rounds: all without a finest label, and some with one.
@@ -59,7 +63,7 @@ class RidgeHead:
             head.names.copy_(self.names)
         given = torch.tensor(labels.values[len(others) :, -1])
         weight, bias, logits = self_train(
-            inputs, given, followed, torch.where(allowed, zero_shot * names_weight, -torch.inf), self.settings
+            inputs, weights, given, followed, torch.where(allowed, zero_shot * names_weight, -torch.inf), self.settings
         )
 
         # Names stand in for finest labels, and give way to them.

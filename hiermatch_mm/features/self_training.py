@@ -33,12 +33,13 @@ class HeadSettings:
 
 
 def self_train(
-    inputs: Tensor, given: Tensor, followed: np.ndarray, prior: Tensor, settings: HeadSettings
+    inputs: Tensor, weights: Tensor, given: Tensor, followed: np.ndarray, prior: Tensor, settings: HeadSettings
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return the weights `[features, classes]`, the bias, and the followed rows' leave-one-out logits.
 
     Args:
-        inputs: `[n, features]`, with a mean of zero. The rows that have a finest label come last.
+        inputs: `[n, features]`, with a weighted mean of zero. The rows that have a finest label come last.
+        weights: `[n]`, and 1 for those.
         given: The classes of those.
         followed: All the other rows, in order, and then some of those.
         prior: `[followed, classes]`: what the names add to the logits, and -inf outside a row's label.
@@ -58,13 +59,14 @@ def self_train(
         """Return the followed rows' targets, and each class's size and sum of inputs over all rows."""
         targets = (logits + prior).softmax(dim=1)
         targets[:count] = _even_out(targets[:count], given_sizes)
-        return targets, targets[:count].sum(dim=0) + given_sizes, own[:count].T @ targets[:count] + given_sums
+        weighted = weights[:count, None] * targets[:count]
+        return targets, weighted.sum(dim=0) + given_sizes, own[:count].T @ weighted + given_sums
 
-    ridge = Ridge(inputs, settings.penalty)
-    leverage = ridge.leverage(own)
+    ridge = Ridge(inputs * weights.sqrt()[:, None], settings.penalty)
+    leverage = ridge.leverage(own * weights[followed, None].sqrt())
     for _ in range(settings.rounds if count else 1):
         targets, sizes, sums = pseudo_label(logits)
-        weight, shares = ridge.solve(sums), sizes / len(inputs)
+        weight, shares = ridge.solve(sums), sizes / weights.sum()
         # A small or diffuse class gets small outputs even for its own images, and would shrink with each round.
         for_own = ((weight * sums).sum(dim=0) / (sizes + 1e-6) + shares).clamp(min=1e-12)
         scale = (for_own / for_own.mean()).clamp(min=0.03).rsqrt()
@@ -72,20 +74,20 @@ def self_train(
         outputs = leave_one_out(own @ weight, targets - shares, leverage) + shares
         scale *= settings.sharpness / _typical_lead(outputs * scale)
         logits = outputs * scale
-    return _refine(weight * scale, shares * scale, inputs, pseudo_label(logits)[2]), shares * scale, logits
+    return _refine(weight * scale, shares * scale, inputs, weights, pseudo_label(logits)[2]), shares * scale, logits
 
 
-def _refine(start: Tensor, bias: Tensor, inputs: Tensor, sums: Tensor) -> Tensor:
+def _refine(start: Tensor, bias: Tensor, inputs: Tensor, weights: Tensor, sums: Tensor) -> Tensor:
     """Lower the cross-entropy to the targets, near `start`. Ridge regression underfits where images are many."""
     weight = start.clone(memory_format=torch.contiguous_format)
 
     def loss() -> float:
         moved = weight - start
         total, gradient = _STAY / 2 * float(moved.square().sum()) - float((weight * sums).sum()), _STAY * moved - sums
-        for part in inputs.split(_BATCH):
+        for part, counts in zip(inputs.split(_BATCH), weights.split(_BATCH), strict=True):
             logits = torch.addmm(bias, part, weight)
-            total += float(logits.logsumexp(dim=1).sum())
-            gradient.addmm_(part.T, logits.softmax(dim=1))
+            total += float(counts @ logits.logsumexp(dim=1))
+            gradient.addmm_(part.T, counts[:, None] * logits.softmax(dim=1))
         weight.grad = gradient.contiguous()
         return total
 
