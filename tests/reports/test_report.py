@@ -84,7 +84,8 @@ def browser():
 def test_in_a_browser_names_stay_text_and_the_tree_opens(tmp_path, browser):
     write_animals(tmp_path)
     hiermatch_mm.fit("labels.csv", "model", recipe="scratch", steps=2, image_size=8, options={"split.val_size": 0.5})
-    browser.goto(Path("model/report.html").resolve().as_uri())
+    hiermatch("report", "model", "--photos", "photos", "--out", "page.html")
+    browser.goto(Path("page.html").resolve().as_uri())
     assert f"{load('model/model.pth')['meta']['val']['top1']:.1f}%" in browser.inner_text("#summary")
     leaf = browser.locator("#tree").get_by_text("<b>x</b>", exact=True)
     assert not leaf.is_visible()
