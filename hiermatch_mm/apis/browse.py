@@ -61,11 +61,9 @@ def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8, overwr
 
 def _draw_framings(cfg: Config, train: ImageSet, pictures: list[Output], columns: int) -> None:
     framings = {}
-    for number, part in enumerate(FrozenSettings(**cfg.to_dict()["model"]).each_encoder(), start=1):
-        size = part.image_size or cfg.dataset.get("image_size")
-        framings[f"encoder {number}"] = load_encoder(replace(part, image_size=size, weights=None, pretrained=False))[
-            0
-        ].framing
+    encoders = FrozenSettings(**cfg.to_dict()["model"]).each_encoder(cfg.dataset.get("image_size"))
+    for number, part in enumerate(encoders, start=1):
+        framings[f"encoder {number}"] = load_encoder(replace(part, weights=None, pretrained=False))[0].framing
     depths, finest, rng = train.labels.depths, train.hierarchy.depth, np.random.default_rng(0)
     kinds = {
         "Labelled at the finest level": depths == finest,

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -47,8 +47,8 @@ class Prepared:
         """Load the encoders, and embed the class names. The text networks are then let go."""
         settings, device = FrozenSettings(**cfg.to_dict()["model"]), choose_device(cfg.get("device"))
         captions, encoders, names = prompts(data.hierarchy, data.descriptions), [], []
-        for part in settings.each_encoder():
-            encoder, text = load_encoder(replace(part, image_size=part.image_size or cfg.dataset.get("image_size")))
+        for part in settings.each_encoder(cfg.dataset.get("image_size")):
+            encoder, text = load_encoder(part)
             harmless(without_paths(to_plain(encoder.settings)), "The model")  # refuse what could not be opened again
             encoders.append(encoder)
             vectors = torch.zeros(len(captions), encoder.num_features)

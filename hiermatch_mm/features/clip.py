@@ -1,6 +1,5 @@
 """open_clip's models, which have a text side as well as an image side."""
 
-import hashlib
 import json
 import logging
 import tempfile
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.features.encoder import Encoder
+from hiermatch_mm.features.encoder import Encoder, fingerprint_of
 from hiermatch_mm.files import read_json
 from hiermatch_mm.models.backbones.hub import model_file
 from hiermatch_mm.models.backbones.weights import Unfilled
@@ -37,12 +36,12 @@ class TextSide:
     def __init__(self, title: str, config: dict[str, Any], weights: Path | None, folder: Path | None) -> None:
         import open_clip
 
-        self._title, self._config, self._folder, self._is_random = title, config, folder, weights is None
+        self._title, self._config, self._folder = title, config, folder
         # Through a folder, because a config cannot be handed to open_clip, and a name would make it download.
         with tempfile.TemporaryDirectory() as empty, _quietly():
             Path(empty, CONFIG).write_text(json.dumps({"model_cfg": config}))
             try:
-                with self._building():
+                with Unfilled() if weights else nullcontext():
                     self.model = open_clip.create_model(f"local-dir:{empty}", load_weights=False, pretrained_text=False)
                 if weights:
                     open_clip.load_checkpoint(self.model, str(weights))
@@ -61,18 +60,12 @@ class TextSide:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps(self._config["text_cfg"], sort_keys=True).encode())
-        for value in self.model.state_dict().values():
-            digest.update(value.cpu().contiguous().flatten().view(torch.uint8).numpy())
-        return digest.hexdigest()[:20]
+        return fingerprint_of(self._config["text_cfg"], self.model)
 
     @torch.inference_mode()
     def encode(self, texts: Sequence[str], device: torch.device) -> Tensor:
         """Return `[len(texts), features]`, in the image side's space."""
         return self.model.to(device).encode_text(self._tokenise(list(texts)).to(device)).float().cpu()
-
-    def _building(self) -> Any:
-        return nullcontext() if self._is_random else Unfilled()
 
     @cached_property
     def _tokenise(self) -> Callable[[list[str]], Tensor]:

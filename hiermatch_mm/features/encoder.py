@@ -69,10 +69,14 @@ class Encoder(nn.Module):
             if key != "init_cfg" and not (key in WEIGHT_SOURCES and isinstance(value, str | bool | None))
         }
         settings = self.settings | {"name": None, "backbone": backbone}
-        digest = hashlib.sha256(json.dumps([_REVISION, settings], sort_keys=True, default=repr).encode())
-        for value in self.state_dict().values():
-            digest.update(value.cpu().contiguous().flatten().view(torch.uint8).numpy())
-        return digest.hexdigest()[:20]
+        return fingerprint_of([_REVISION, settings], self)
+
+
+def fingerprint_of(settings: Any, network: nn.Module) -> str:
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=repr).encode())
+    for value in network.state_dict().values():
+        digest.update(value.cpu().contiguous().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()[:20]
 
 
 def spans_of(encoders: Sequence["Encoder | TrainedEncoder"]) -> list[slice]:
@@ -85,7 +89,7 @@ class TrainedEncoder(nn.Module):
 
     def __init__(self, model: HierMatch) -> None:
         super().__init__()
-        self.model, self.name = model, "the model"
+        self.model = model
         self.framing, self.num_features = Framing(model.image_shape), model.classifier.num_features
 
     def forward(self, images: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A saved model of either kind, as encoders and a head."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +46,10 @@ class FrozenSettings:
     names: bool = True
     amp: bool = True
 
-    def each_encoder(self) -> list[EncoderSettings]:
-        return [EncoderSettings(**settings) for settings in self.encoders]
+    def each_encoder(self, image_size: int | None) -> list[EncoderSettings]:
+        """`image_size` is the dataset's, for encoders that state none."""
+        given = (EncoderSettings(**settings) for settings in self.encoders)
+        return [replace(part, image_size=part.image_size or image_size) for part in given]
 
     def head_settings(self) -> HeadSettings:
         return HeadSettings(**(self.head or {}))
