@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hiermatch_mm.apis import Prediction, Predictor, audit, check, evaluate, export, fit, report, suggest
+    from hiermatch_mm.apis import Prediction, Predictor, audit, calibrate, check, evaluate, export, fit, report, suggest
 
 __version__ = "0.1.0"
-__all__ = ["Prediction", "Predictor", "audit", "check", "evaluate", "export", "fit", "report", "suggest"]
+__all__ = ["Prediction", "Predictor", "audit", "calibrate", "check", "evaluate", "export", "fit", "report", "suggest"]
 
 
 def __getattr__(name: str) -> Any:

@@ -19,19 +19,17 @@ from hiermatch_mm.apis.frozen import Prepared
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import load_config
 from hiermatch_mm.datasets import ImageSet
-from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.evaluation.answers import calibrate, score_answers
-from hiermatch_mm.evaluation.folds import Classify, in_batches, out_of_fold
+from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.scores import score_batches
+from hiermatch_mm.features.assessment import Examples
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.linear import name_logits, unit_features
-from hiermatch_mm.structures import Hierarchy, LabelTable
+from hiermatch_mm.structures import Hierarchy, LabelTable, Provenance
+from studies.draws import ALL, Figures, draw_labels, mean_and_spread
 
-Figures = dict[str, float]
 Part = tuple[Tensor, LabelTable]
-_ALL = 10**9
 
 
 class Study:
@@ -70,7 +68,7 @@ class Study:
     def budgets(self, seed: int) -> Figures:
         """Finest labels alone, against logistic regression on the encoder that does best on the scored images."""
         figures: Figures = {}
-        for name, fine in (("1", 1), ("2", 2), ("8", 8), ("all", _ALL)):
+        for name, fine in (("1", 1), ("2", 2), ("8", 8), ("all", ALL)):
             labels = self._draw(seed, fine, 0)
             figures |= {f"ours {name}": self._top1(labels), f"logistic {name}": self._logistic(labels)}
         return figures
@@ -131,16 +129,6 @@ class Study:
             "without": self._score(self.nameless.classifier(self.features[rows], labels.take(rows)), scored),
         }
 
-    def answers(self, seed: int) -> Figures:
-        """Answers at a target of 90%, calibrated out of fold."""
-        labels = self._draw(seed)
-        held_out = score_batches(labels, out_of_fold(self.head.classifier, self.features, labels, 5, seed))[1]
-        found = score_batches(self.scored[1], in_batches(self.head.classifier(self.features, labels), self.scored[0]))[
-            1
-        ]
-        accuracy, shares = score_answers(found, calibrate(held_out, 0.9)[0])
-        return {"right": accuracy or 0, "finest answers": shares[-1], "no answer": shares[0]}
-
     def suggest(self, seed: int) -> Figures:
         """To 2 fine labels per class, add twice as many: at random, suggested at once, or in two rounds."""
         start, more = self._draw(seed, 2, 0), 4 * self.truth.hierarchy.sizes[-1]
@@ -164,7 +152,8 @@ class Study:
         """A twentieth of the labels are another class of their level."""
         rows = (labels := self._draw(seed)).labelled(0)
         labels, wrong = _corrupt(labels.take(rows), np.arange(len(rows)), 0.05, seed)
-        top = np.argsort(-doubt_labels(self.head, self.features[rows], labels).score)[: len(wrong)]
+        examples = Examples(self.features[rows], labels, Provenance.independent(len(rows)))
+        top = np.argsort(-doubt_labels(self.head, examples).score)[: len(wrong)]
         return {"really wrong in the top 5%": 100 * float(np.isin(top, wrong).mean())}
 
     def speed(self, seed: int) -> Figures:
@@ -178,11 +167,7 @@ class Study:
         fine, coarse = (
             default if given is None else given for given, default in zip((fine, coarse), self.budget, strict=True)
         )
-        ranks, depth = (
-            spread_evenly(self.truth.values[:, -1], np.random.default_rng(seed))[0],
-            self.truth.hierarchy.depth,
-        )
-        return self.truth.truncate(np.select([ranks < fine, ranks < fine + coarse], [depth, depth - 1], 0))
+        return draw_labels(self.truth, fine, coarse, seed)
 
     def _score(self, classify: Classify, part: Part | None = None, metric: str = "top1") -> float:
         features, labels = part or self.scored
@@ -255,9 +240,7 @@ def run(args: argparse.Namespace) -> None:
     study = load_study(args)
     for name in args.experiments:
         draws = [getattr(study, name)(seed) for seed in range(args.seeds)]
-        columns = {key: [draw[key] for draw in draws] for key in draws[0]}
-        shown = [f"{key} {np.mean(row):.1f} ± {np.std(row, ddof=len(row) > 1):.1f}" for key, row in columns.items()]
-        print(f"{name}: {', '.join(shown) or 'does not apply to these encoders'}", flush=True)
+        print(f"{name}: {mean_and_spread(draws) or 'does not apply to these encoders'}", flush=True)
 
 
 def parser() -> Parser:

@@ -1,6 +1,7 @@
 """What the commands do, for use from Python."""
 
 from hiermatch_mm.apis.advising import Suggestion, Suspect, audit, suggest
+from hiermatch_mm.apis.calibrating import calibrate
 from hiermatch_mm.apis.checking import CheckResult, check
 from hiermatch_mm.apis.evaluating import evaluate
 from hiermatch_mm.apis.exporting import export
@@ -18,6 +19,7 @@ __all__ = [
     "Suggestion",
     "Suspect",
     "audit",
+    "calibrate",
     "check",
     "evaluate",
     "export",

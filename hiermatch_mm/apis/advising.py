@@ -1,6 +1,7 @@
 """Advice on labels: which to get next, and which are probably wrong."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.apis.evaluating import classifier_for, embed_readable, read_for
+from hiermatch_mm.apis.evaluating import classifier_for, embed_readable, model_columns, read_for
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
-from hiermatch_mm.evaluation.folds import Classify, in_batches, out_of_fold
+from hiermatch_mm.evaluation.folds import Classify, as_taught, in_batches, make_folds
 from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, within_label
+from hiermatch_mm.features.assessment import Examples
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.features.model import FrozenModel, is_frozen
 from hiermatch_mm.labels import Labels
+from hiermatch_mm.labels.names import fold_heading
+from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import LabelTable
 
 MAX_SUGGESTIONS = 10_000
@@ -39,7 +43,10 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Suspect:
-    """A label, and the class of the same level that a model which never saw it prefers."""
+    """A label, and the class that a model which never saw it or its group prefers.
+
+    A class's only label is judged at the deepest level that has other examples. If none has, `rival` is empty.
+    """
 
     image: str
     place: str
@@ -60,10 +67,10 @@ def suggest(
     """Pick the training images whose finest label would help most, by group. `reading` is as for `evaluate`."""
     require(0 < count <= MAX_SUGGESTIONS, f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}.")
     catalogue = read_for(predictor, labels, **reading)
-    catalogue, features = embed_readable(predictor, catalogue.take(catalogue.rows("train")), skip_bad_images)
-    given, hierarchy = catalogue.labels.as_given(), catalogue.labels.hierarchy
+    catalogue, examples = embed_readable(predictor, catalogue.take(catalogue.rows("train")), skip_bad_images)
+    features, given, hierarchy = examples.features, _to_complete(catalogue.labels), catalogue.labels.hierarchy
     require(len(given.unlabelled(-1)), "Every training image has a finest label. Add others with --images.")
-    classify, decoder, suggestions = classifier_for(predictor, hierarchy), Decoder(hierarchy), []
+    classify, decoder, suggestions = _under_new_names(predictor, examples), Decoder(hierarchy), []
     chosen = rows_to_label(classify, features, predictor.embedder.spans, given, count)
     for rows, log_probs in in_batches(classify, features, chosen):
         probs = within_label(decoder, log_probs, torch.from_numpy(given.values[rows]))
@@ -71,6 +78,45 @@ def suggest(
             candidates = [(hierarchy.paths[-1][at], float(prob)) for prob, at in zip(*top, strict=True) if prob > 0]
             suggestions.append(Suggestion(catalogue.images[row], candidates[0][0][0], given.path(row), candidates))
     return sorted(suggestions, key=lambda found: (found.candidates[0][0], found.image))
+
+
+def _to_complete(labels: LabelTable) -> LabelTable:
+    """Take the finest level off the labels that an expert could add to.
+
+    A branch that ends early is complete, unless none goes further, or it is a genus or the like without its species.
+    """
+    given = labels.as_given()
+    is_open = (given.counts[-1] == 0) | ((fold_heading(labels.hierarchy.levels[-1]) == "species") & (given.depths > 1))
+    return labels.truncate(np.where(is_open, given.depths, labels.depths))
+
+
+def _under_new_names(predictor: Predictor, examples: Examples) -> Classify:
+    """Return the model's head, with the probability of each class that was renamed or merged moved to its heir.
+
+    Such a class has lost all its labels, and the labelled images that the model takes for it have another.
+    """
+    labels, classify = examples.labels, classifier_for(predictor, examples.labels.hierarchy)
+    then, now = np.zeros(labels.hierarchy.sizes[-1]), labels.per_class()[-1]
+    then[model_columns(predictor, labels.hierarchy)] = predictor.meta["labels_per_class"][-1]
+    votes: dict[int, Counter[int]] = {old: Counter() for old in np.flatnonzero((then > 0) & (now == 0)).tolist()}
+    for rows, log_probs in in_batches(classify, examples.features, labels.labelled(-1)) if votes else ():
+        for old, new in zip(log_probs.argmax(dim=1).tolist(), labels.values[rows, -1].tolist(), strict=True):
+            if old in votes:
+                votes[old][new] += 1
+    heirs = {
+        old: new
+        for old, cast in votes.items()
+        for new, count in cast.most_common(1)
+        if 2 * count >= min(then[old], now[new])
+    }
+
+    def renamed(features: Tensor) -> Tensor:
+        log_probs = classify(features)
+        for old, new in heirs.items():
+            log_probs[:, new], log_probs[:, old] = log_probs[:, [old, new]].logsumexp(dim=1), -torch.inf
+        return log_probs
+
+    return renamed
 
 
 def rows_to_label(
@@ -94,8 +140,8 @@ def audit(
 ) -> list[Suspect]:
     """Rank every label, the most doubtful first. `reading` is as for `evaluate`."""
     catalogue = read_for(predictor, labels, **reading)
-    catalogue, features = embed_readable(predictor, catalogue.take(catalogue.labels.labelled(0)), skip_bad_images)
-    require(len(features) > 1, "An audit needs at least two labelled images.")
+    catalogue, examples = embed_readable(predictor, catalogue.take(catalogue.labels.labelled(0)), skip_bad_images)
+    require(len(examples.labels) > 1, "An audit needs at least two labelled images.")
     if not (is_frozen(predictor.meta) or predictor.meta["model"].get("frozen")):
         advice = "This backbone may have learnt wrong labels by heart. A model from the frozen recipe finds more."
         warnings.warn(advice, Notice, stacklevel=2)
@@ -103,22 +149,27 @@ def audit(
     names = predictor.model.head.names.cpu() if isinstance(predictor.model, FrozenModel) else None
     if paths[-1] != predictor.hierarchy.paths[-1]:  # new classes have no vector
         names = None
-    doubts = doubt_labels(RidgeHead(predictor.embedder.spans, names), features, catalogue.labels)
+    doubts = doubt_labels(RidgeHead(predictor.embedder.spans, names), examples)
     suspects = []
     for row in np.argsort(-doubts.score, kind="stable").tolist():
         label = catalogue.labels.path(row)
         own, theirs = float(doubts.label_probability[row]), float(doubts.rival_probability[row])
-        rival = paths[len(label) - 1][doubts.rival[row]]
+        rival = paths[depth - 1][doubts.rival[row]] if (depth := doubts.depth[row]) else ()
         suspects.append(Suspect(catalogue.images[row], catalogue.place(row), label, own, rival, theirs))
     return suspects
 
 
-def doubt_labels(head: RidgeHead, features: Tensor, labels: LabelTable) -> Doubts:
+def doubt_labels(head: RidgeHead, examples: Examples) -> Doubts:
     """Weigh each label against the head's out-of-fold predictions."""
-    decoder, size = Decoder(labels.hierarchy), len(features)
-    doubts = Doubts(np.zeros(size), np.zeros(size, dtype=np.int64), np.zeros(size))
-    for rows, log_probs in out_of_fold(head.classifier, features, labels, _AUDIT_FOLDS):
-        part = Doubts.weigh(decoder, log_probs, torch.from_numpy(labels.values[rows]))
-        for name, values in vars(part).items():
-            getattr(doubts, name)[rows] = values
+    features, labels, size = examples.features, examples.labels, len(examples.labels)
+    decoder, doubts = Decoder(labels.hierarchy), Doubts.none(size)
+    folds = make_folds(labels, examples.provenance.groups, labels.labelled(0), _AUDIT_FOLDS)
+    with progress_bar("Cross-validating", len(folds)) as advance:
+        for kept, hidden in folds:
+            taught = labels.take(kept)
+            testable = as_taught(labels, taught).values
+            for rows, log_probs in in_batches(head.classifier(features[kept], taught), features, hidden):
+                for name, values in vars(Doubts.weigh(decoder, log_probs, torch.from_numpy(testable[rows]))).items():
+                    getattr(doubts, name)[rows] = values
+            advance(1)
     return doubts

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hiermatch_mm.datasets.grouping import group_photos
 from hiermatch_mm.datasets.inspection import inspect_images
 from hiermatch_mm.labels import Labels, as_list, read_catalogue
 from hiermatch_mm.labels.records import PARTS
@@ -23,6 +24,8 @@ class CheckResult:
     errors: list[str]
     bad_images: list[str]
     notices: list[str]
+    groups: list[list[str]]
+    """The photos of each group that has several. Each is held out as a whole."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -34,14 +37,18 @@ class CheckResult:
             "classes_without_labels": self.unlabelled_classes,
             "errors": self.errors + self.bad_images,
             "notices": self.notices,
+            "groups": self.groups,
         }
 
 
 def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **reading: Any) -> CheckResult:
-    """Read labels as `fit` would. `reading` is `images`, `taxonomy`, `levels` or `unknown`."""
+    """Read labels as `fit` would. `reading` is `images`, `taxonomy`, `levels`, `unknown` or `group`."""
     catalogue = read_catalogue(as_list(labels), **reading)
-    bad = list(inspect_images(catalogue).values()) if open_images else []
     hierarchy, problems = catalogue.labels.hierarchy, catalogue.problems
+    opened, grouping, bad = inspect_images(catalogue) if open_images else (catalogue, group_photos(catalogue, None), [])
+    problems.notices += filter(None, [grouping.describe()])
+    if hierarchy.sizes[-1] == 1:
+        problems.notices.append("There is only one class, so a model would give it to every photo.")
     training = catalogue.labels.values[catalogue.rows("train")]
     if not problems.errors and not (training >= 0).any():
         problems.notices.append("No training image has a label, so a fit would have only the class names to go by.")
@@ -53,6 +60,7 @@ def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **read
         problems.errors,
         bad,
         problems.notices + _namesakes(hierarchy),
+        [[opened.images[row] for row in rows] for rows in grouping.members()],
     )
 
 

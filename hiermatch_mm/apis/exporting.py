@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import logging
+import math
 import os
 import warnings
 from dataclasses import asdict
@@ -12,10 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.artifacts.model_folder import ModelFolder, open_model
+from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.artifacts.model_folder import ModelFolder
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.evaluation import Decoder
-from hiermatch_mm.features.model import FrozenModel, TrainedModel, restore_model
+from hiermatch_mm.evaluation.answers import Thresholds, novelty
+from hiermatch_mm.evaluation.calibration import familiar_from
+from hiermatch_mm.features.model import TrainedModel
 from hiermatch_mm.outputs import Output
 
 _MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
@@ -24,23 +27,33 @@ _MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 class _Exported(nn.Module):
     """Takes one input for each way in which its encoders frame an image."""
 
-    def __init__(self, model: FrozenModel | TrainedModel) -> None:
+    def __init__(self, predictor: Predictor, thresholds: Thresholds) -> None:
         super().__init__()
-        self.model, self.encoders, self.decoder = model, nn.ModuleList(model.encoders), Decoder(model.hierarchy)
-        self.framings = list(dict.fromkeys(encoder.framing for encoder in model.encoders))
+        self.model, self.encoders, self.reader = (
+            predictor.model,
+            nn.ModuleList(predictor.model.encoders),
+            predictor.reader,
+        )
+        self.thresholds, self.familiar = thresholds, familiar_from(predictor.trials)
+        self.framings = list(dict.fromkeys(encoder.framing for encoder in predictor.model.encoders))
 
-    def forward(self, images: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        features = [encoder(images[self.framings.index(encoder.framing)]) for encoder in self.model.encoders]
-        log_probs = self.model.classify(torch.cat(features, dim=1))
-        return (*self.decoder.answer(log_probs), log_probs.exp())
+    def forward(self, images: list[Tensor]) -> tuple[Tensor, ...]:
+        parts = [encoder(images[self.framings.index(encoder.framing)]) for encoder in self.model.encoders]
+        log_probs = self.model.classify(features := torch.cat(parts, dim=1))
+        reading = self.reader(features, log_probs)
+        answers = self.thresholds.depths(reading), novelty(reading.likeness, self.familiar)
+        return reading.paths, reading.confidence, log_probs.exp(), *answers
 
 
-def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> float:
-    """Write the file, after checking it in ONNX Runtime. Returns the largest difference in probability.
+def export(
+    model: str | Path, out: str | Path, *, accuracy: float = 0.9, closed_set: bool = False, overwrite: bool = False
+) -> float:
+    """Write the file, after checking it in ONNX Runtime. Returns the largest difference that it showed.
 
     The input `images` is uint8 `[n, channels, height, width]`, and encoders that frame an image in other
-    ways add `images_2` and so on. The outputs are `path` and
-    `confidence` `[n, levels]`, and `probabilities` `[n, finest classes]`. It computes in float32.
+    ways add `images_2` and so on. The outputs are `path` and `confidence` `[n, levels]`, `probabilities`
+    `[n, finest classes]`, and `answer_depth` and `novelty` `[n]`, as `predict` gives them for `accuracy` and
+    `closed_set`. It computes in float32.
     """
     missing = [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]
     require(not missing, f"Export needs more packages: pip install {' '.join(missing)}")
@@ -51,14 +64,15 @@ def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> fl
 
     onnxruntime.disable_telemetry_events()  # the switch on Windows
 
-    path, checkpoint = open_model(model)
+    predictor = Predictor(model, "cpu")
+    path, built = predictor.path, predictor.model
     output = Output(Path(out), "export", ModelFolder(path.parent).read_with(path), overwrite).check()
-    built = restore_model(checkpoint, path)
+    thresholds = predictor.thresholds(accuracy, closed_set)
     if isinstance(built, TrainedModel):
         built.network.classifier.amp = False
     size = sum(value.nbytes for value in built.state_dict().values())
     require(size < _MAX_BYTES, f"The weights of {path} take {size / 2**30:.1f} GB, and an ONNX file holds 2 GB.")
-    module, rng = _Exported(built).eval().requires_grad_(False), np.random.default_rng(0)
+    module, rng = _Exported(predictor, thresholds).eval().requires_grad_(False), np.random.default_rng(0)
     framings = {f"images_{at}" if at > 1 else "images": framing for at, framing in enumerate(module.framings, start=1)}
     pixels = {name: rng.integers(256, size=(3, *framing.shape), dtype=np.uint8) for name, framing in framings.items()}
     inputs, batch = list(map(torch.from_numpy, pixels.values())), torch.export.Dim("batch")
@@ -71,7 +85,7 @@ def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> fl
                 module,
                 ([images[:2] for images in inputs],),
                 input_names=list(framings),
-                output_names=["path", "confidence", "probabilities"],
+                output_names=["path", "confidence", "probabilities", "answer_depth", "novelty"],
                 dynamic_shapes=([{0: batch}] * len(inputs),),
                 dynamo=True,
                 verbose=False,
@@ -86,12 +100,14 @@ def export(model: str | Path, out: str | Path, *, overwrite: bool = False) -> fl
     tree = built.hierarchy.to_dict()
     about = {"levels": tree["levels"], "classes": tree["names"], "parents": tree["parents"]}
     about["inputs"] = {name: asdict(framing) for name, framing in framings.items()}
+    about["accuracy"] = accuracy
+    about["thresholds"] = {name: value if math.isfinite(value) else None for name, value in asdict(thresholds).items()}
     onnx.helper.set_model_props(proto, {key: json.dumps(value, ensure_ascii=False) for key, value in about.items()})
     content = proto.SerializeToString()
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    (found,) = session.run(["probabilities"], pixels)
-    difference = float(np.abs(found - module(inputs)[-1].numpy()).max())
-    require(difference < 1e-3, f"ONNX Runtime's probabilities differ by {difference:.2g}, so nothing was written.")
+    pairs = zip(session.run(["probabilities", "novelty"], pixels), module(inputs)[2::2], strict=True)
+    difference = max(float(np.abs(np.nan_to_num(found) - ours.nan_to_num().numpy()).max()) for found, ours in pairs)
+    require(difference < 1e-3, f"ONNX Runtime's results differ by {difference:.2g}, so nothing was written.")
     output.write(content)
     return difference

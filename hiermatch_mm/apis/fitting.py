@@ -6,16 +6,17 @@ from typing import Any
 
 from mmengine.config import Config
 
+from hiermatch_mm.apis.assessing import assess_network
 from hiermatch_mm.apis.frozen import fit_frozen
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
+from hiermatch_mm.artifacts.checkpoint import to_plain
 from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
 from hiermatch_mm.artifacts.privacy import without_paths
 from hiermatch_mm.artifacts.saved_model import settings_to_rebuild
-from hiermatch_mm.artifacts.unfinished import work_folder_in
-from hiermatch_mm.datasets import Photos
+from hiermatch_mm.artifacts.unfinished import require_no_stopped_network, work_folder_in
+from hiermatch_mm.datasets import LabelSplit, Photos
 from hiermatch_mm.engine.data import files_named, flatten, load_data
 from hiermatch_mm.errors import require
 from hiermatch_mm.features.model import is_frozen
@@ -34,6 +35,7 @@ def fit(
     taxonomy: Labels | None = None,
     levels: Sequence[str] | None = None,
     unknown: Sequence[str] | None = None,
+    group: str | None = None,
     recipe: PathLike = "frozen",
     backbone: str | None = None,
     weights: PathLike | None = None,
@@ -50,7 +52,7 @@ def fit(
     """Train on label files, class folders or DataFrames, write a model folder, and return its predictor.
 
     Args:
-        labels: With `images`, `taxonomy`, `levels`, `unknown`, `image_size` and `skip_bad_images`,
+        labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_size` and `skip_bad_images`,
             the arguments of `hiermatch_mm.datasets.Photos`. A DataFrame's relative paths start at the current folder.
         recipe: "frozen", "finetune", "scratch" or a config file.
         backbone: A timm name, or "mmpretrain/" and a name from its model zoo. The frozen recipe also takes
@@ -70,6 +72,7 @@ def fit(
         "taxonomy": _written(given["taxonomy"]),
         "levels": None if levels is None else list(levels),
         "unknown": None if unknown is None else list(unknown),
+        "group": group,
         "image_size": image_size,
         "skip_bad_images": skip_bad_images or None,
     }
@@ -88,14 +91,15 @@ def fit(
     folder = ModelFolder(out)
     with work_folder_in(folder, files_named(cfg), resume, overwrite) as run:
         if is_frozen(cfg):
-            if run.steps() and not overwrite:  # saving the model would clear its checkpoints away
-                stopped = read_checkpoint(run.step(run.steps()[-1]))["meta"]["model"]
-                advice = "Resume it with its own --recipe, or give it up with --overwrite."
-                require(stopped.get("frozen"), f"{folder.path} holds the unfinished fit of a network. {advice}")
+            if not overwrite:
+                require_no_stopped_network(run)
             fitted = fit_frozen(Config(cfg.to_dict() | {"device": device}), load_data(cfg, photos)[0])
         else:
             running = Config(cfg.to_dict() | {"work_dir": str(run.path), "resume": resume, "device": device})
-            fitted = Fitted.from_run(run, train(running, source=photos if in_memory else None))
+            fitted = Fitted.from_run(run, train(running, source=photos))
+            data = photos.load()
+            split = LabelSplit.load(run.split, data.train.labels)
+            fitted = assess_network(fitted, split.apply(data), device, is_val_given=data.val is not None)
         folder.save(fitted, cfg, render, run.inputs)
     del fitted  # or the weights would be in memory twice
     return Predictor(folder.path, device)

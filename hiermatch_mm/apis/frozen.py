@@ -10,7 +10,8 @@ from mmengine.config import Config
 from torch import Tensor
 
 from hiermatch_mm import __version__
-from hiermatch_mm.artifacts.checkpoint import FORMAT, FROZEN_VERSION, to_plain
+from hiermatch_mm.apis.assessing import examples_of, with_assessment
+from hiermatch_mm.artifacts.checkpoint import FORMAT, to_plain
 from hiermatch_mm.artifacts.model_folder import Fitted
 from hiermatch_mm.artifacts.privacy import without_paths
 from hiermatch_mm.artifacts.saved_model import harmless
@@ -19,14 +20,14 @@ from hiermatch_mm.devices import choose_device
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.engine.resume import describe_labels
 from hiermatch_mm.errors import Notice, require
-from hiermatch_mm.evaluation.folds import in_batches, out_of_fold
+from hiermatch_mm.evaluation.folds import in_batches
 from hiermatch_mm.evaluation.scores import score_batches
+from hiermatch_mm.features.assessment import Taught, assess, cross_validate
 from hiermatch_mm.features.embedder import Embedder
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.model import FrozenModel, FrozenSettings
 from hiermatch_mm.features.names import embed_texts, prompts
 from hiermatch_mm.features.published import load_encoder
-from hiermatch_mm.reports.mistakes import worst_mistakes
 
 _NO_SIGN = (
     "The class names show no sign of working on these photos, so the predictions may be no better than chance. "
@@ -79,13 +80,12 @@ def fit_frozen(cfg: Config, data: Splits, validate: bool = True) -> Fitted:
         "No training image has a label, and the model cannot go by class names: that takes an encoder with a "
         "text side, such as the default's.",
     )
-    features = prepared.embed(data.train)
-    model.head, evidence = prepared.head.fit(features, labels)
+    train = examples_of(prepared.embedder, data.train)
+    model.head, evidence = prepared.head.fit(train.features, labels)
     if not labels.counts[0] and not evidence.names_seem_to_work:
         warnings.warn(_NO_SIGN, Notice, stacklevel=1)
     meta: dict[str, Any] = {
         "format": FORMAT,
-        "version": FROZEN_VERSION,
         "release": __version__,
         "seed": seed,
         "iter": 0,
@@ -97,19 +97,14 @@ def fit_frozen(cfg: Config, data: Splits, validate: bool = True) -> Fitted:
         "labels_per_class": labels.per_class(),
         "config": cfg.to_dict(),
     }
-    checkpoint, mistakes = {"meta": meta, "state_dict": model.state_dict()}, []
-    metrics: dict[str, Any] = {"checkpoint_iter": 0}
-    folds = cfg.get("cross_validation") if labels.counts[0] > 1 else 0
-    if validate and (data.val or folds):
-        if data.val:
-            batches = in_batches(model.head, prepared.embed(data.val))
-        else:
-            batches = out_of_fold(prepared.head.classifier, features, labels, folds, seed)
-        scored = data.val or data.train
-        meta["val"], held_out = score_batches(scored.labels, batches, scored.indices)
-        metrics["val"], checkpoint["held_out"] = meta["val"], held_out.to_tensors()
-        mistakes = worst_mistakes(held_out, scored.images, data.hierarchy)
-    meta["train_seconds"] = metrics["train_seconds"] = time.monotonic() - start
+    taught, found = Taught.of(model.head, train, prepared.head.spans, evidence.encoders), None
+    if validate and data.val:
+        found = assess(taught, train, examples_of(prepared.embedder, data.val), prepared.head)
+    elif validate and labels.counts[0] and cfg.get("cross_validation"):
+        found = cross_validate(taught, train, prepared.head, cfg.cross_validation, seed)
+    meta["train_seconds"] = time.monotonic() - start
+    metrics: dict[str, Any] = {"checkpoint_iter": 0, "train_seconds": meta["train_seconds"]}
     if validate and data.test:
         metrics["test"] = score_batches(data.test.labels, in_batches(model.head, prepared.embed(data.test)))[0]
-    return Fitted(to_plain(checkpoint), metrics, mistakes)
+    fitted = Fitted({"meta": meta, "state_dict": model.state_dict()}, metrics, [])
+    return with_assessment(fitted, taught, data, found, data.val or data.train)

@@ -19,10 +19,12 @@ from hiermatch_mm.artifacts.model_folder import open_model
 from hiermatch_mm.datasets.decode import Picture
 from hiermatch_mm.devices import choose_device
 from hiermatch_mm.errors import Notice, require
-from hiermatch_mm.evaluation import Decoder, Guesses
-from hiermatch_mm.evaluation.answers import answer_depths, calibrate
+from hiermatch_mm.evaluation.answers import Thresholds, novelty
+from hiermatch_mm.evaluation.calibration import calibrate, familiar_from
+from hiermatch_mm.evaluation.drift import describe_drift
+from hiermatch_mm.evaluation.trials import Trials
 from hiermatch_mm.features.embedder import Embedded, Embedder
-from hiermatch_mm.features.model import restore_model
+from hiermatch_mm.features.model import restore_model, restore_reader
 from hiermatch_mm.labels.locate import describe_passed_over, walk_images
 
 _NO_LABELS = (
@@ -38,7 +40,8 @@ class Prediction:
         image: Its path. An image in memory is called by its position among the inputs, as in "#0".
         names: A class for each level, coarse to fine. Together they are a path in the tree.
         confidence: The model's probability for each of them.
-        answer: The deepest of them that is sure enough for the target accuracy, if any is.
+        answer: The deepest of them that has evidence, and is sure enough for the target accuracy, if any is.
+        novelty: From 0 to 1. Above a half, the image is unlike every known class.
     """
 
     image: str
@@ -47,6 +50,7 @@ class Prediction:
     answer: str | None = None
     answer_level: str | None = None
     error: str | None = None
+    novelty: float | None = None
 
 
 class Predictor:
@@ -54,7 +58,8 @@ class Predictor:
 
     Attributes:
         hierarchy: Its levels and classes.
-        held_out: Its predictions for labelled images that it was not trained on, if it has any.
+        trials: How it read labelled images that it was not trained on, if it has any.
+        trained_on: The content numbers of its labelled training files, if it knows them.
     """
 
     def __init__(self, model: str | Path, device: str | None = None) -> None:
@@ -64,55 +69,73 @@ class Predictor:
         self.embedder = Embedder(self.model.encoders, self.device, self.model.amp)
         self.meta = checkpoint["meta"]
         self.hierarchy = self.model.hierarchy
-        self.held_out = Guesses.from_tensors(checkpoint["held_out"]) if "held_out" in checkpoint else None
-        self._decoder = Decoder(self.hierarchy)
+        self.reader = restore_reader(checkpoint, self.embedder.spans)
+        self.trials = Trials.from_checkpoint(checkpoint)
+        self.trained_on = checkpoint["trained_on"].numpy() if "trained_on" in checkpoint else None
 
     @property
     def levels(self) -> tuple[str, ...]:
         return self.hierarchy.levels
 
-    def predict(self, paths: Picture | Iterable[Picture], accuracy: float = 0.9) -> Iterator[Prediction]:
+    def predict(
+        self, paths: Picture | Iterable[Picture], accuracy: float = 0.9, closed_set: bool = False
+    ) -> Iterator[Prediction]:
         """Yield a prediction for each file, each image under each folder, each PIL image and each array, in order.
 
         An array is RGB `[height, width, 3]`, grey `[height, width]` or a batch `[n, height, width, channels]`,
-        of uint8 or of floats from 0 to 1.
+        of uint8 or of floats from 0 to 1. `closed_set` says that every image is of a known class, so that novelty
+        withholds no answer. After the last prediction, a `Notice` says if the images look unlike the training ones.
         """
-        threshold, positions = self.threshold(accuracy), count()
+        thresholds = self.thresholds(accuracy, closed_set)
         is_one = isinstance(paths, str | Path | Image.Image) or (
             isinstance(paths, np.ndarray) and paths.dtype.kind not in "OU"
         )
         batches = self.embedder.stream(_expand([paths] if is_one else paths))  # type: ignore[arg-type, list-item]
-        return (row for batch in batches for row in self._rows(batch, positions, threshold))
+        return self._watching_for_drift(self._rows(batches, thresholds))
 
-    def threshold(self, accuracy: float) -> float:
-        """The confidence that an answer needs. Warns with a `Notice` if it could not be calibrated."""
-        threshold, caveat = calibrate(self.held_out, accuracy)
-        if self.held_out is None and not self.meta["labels"]["training"]["labelled"][0]:
-            threshold, caveat = math.inf, _NO_LABELS
+    def thresholds(self, accuracy: float, closed_set: bool = False) -> Thresholds:
+        """What an answer needs. Warns with a `Notice` if that could not be calibrated."""
+        thresholds, caveat = calibrate(self.trials, accuracy, closed_set)
+        if self.trials is None and not self.meta["labels"]["training"]["labelled"][0]:
+            thresholds, caveat = Thresholds(math.inf), _NO_LABELS
         if caveat:
             warnings.warn(caveat, Notice, stacklevel=3)
-        return threshold
+        return thresholds
 
     @torch.inference_mode()
     def log_probs(self, features: Tensor) -> Tensor:
         """Map what `embedder` gives, `[n, features]`, to `[n, finest classes]` on the CPU."""
         return self.model.classify(features.to(self.device)).cpu()
 
-    def _rows(self, batch: Embedded, positions: Iterator[int], threshold: float) -> Iterator[Prediction]:
-        paths, confidence = self._decoder.answer(self.log_probs(torch.from_numpy(batch.features)))
-        images = [
-            picture if isinstance(picture, str) else f"#{at}"
-            for picture, at in zip(batch.pictures, positions, strict=False)
-        ]
-        depths = answer_depths(confidence.numpy(), threshold).tolist()
-        finest, sure = paths[:, -1].tolist(), confidence.tolist()
-        for row, (image, depth) in enumerate(zip(images, depths, strict=True)):
-            if row in batch.errors:
-                yield Prediction(image, error=batch.errors[row].cause)
-            else:
-                names = self.hierarchy.paths[-1][finest[row]]
-                answer = (names[depth - 1], self.levels[depth - 1]) if depth else (None, None)
-                yield Prediction(image, names, tuple(sure[row]), *answer)
+    def _rows(self, batches: Iterable[Embedded], thresholds: Thresholds) -> Iterator[Prediction]:
+        positions, familiar = count(), familiar_from(self.trials)
+        for batch in batches:
+            features = torch.from_numpy(batch.features)
+            reading = self.reader(features, self.log_probs(features))
+            columns = (
+                reading.paths[:, -1],
+                reading.confidence,
+                thresholds.depths(reading),
+                novelty(reading.likeness, familiar),
+            )
+            for row, (finest, sure, depth, new) in enumerate(zip(*map(Tensor.tolist, columns), strict=True)):
+                position, picture = next(positions), batch.pictures[row]
+                image = picture if isinstance(picture, str) else f"#{position}"
+                if row in batch.errors:
+                    yield Prediction(image, error=batch.errors[row].cause)
+                else:
+                    names = self.hierarchy.paths[-1][finest]
+                    answer, level = (names[depth - 1], self.levels[depth - 1]) if depth else (None, None)
+                    yield Prediction(image, names, tuple(sure), answer, level, novelty=None if math.isnan(new) else new)
+
+    def _watching_for_drift(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        seen: Counter[bool] = Counter()
+        for found in predictions:
+            if found.novelty is not None:
+                seen[found.novelty > 0.5] += 1
+            yield found
+        if drift := describe_drift(seen[True], seen.total(), self.trials):
+            warnings.warn(drift, Notice, stacklevel=2)
 
 
 def _expand(paths: Iterable[Picture]) -> Iterator[Picture]:

@@ -60,7 +60,7 @@ def recipe_config(
 def lengthen(cfg: Config, recipe: str | Path, photos: Photos) -> None:
     """Give a shipped recipe the steps that its labels need."""
     if recipe in _PASSES:
-        catalogue = photos.catalogue()
+        catalogue = photos.catalogue
         labels = catalogue.labels.take(catalogue.rows("train")).counts[-1]
         steps = _PASSES[str(recipe)] * labels // LoaderSettings(**cfg.train_dataloader).per_process(1)
         cfg.train_cfg.max_iters = max(cfg.train_cfg.max_iters, steps)

@@ -11,7 +11,16 @@ Version 1 is a dict of:
 
 Version 2 holds a model on frozen encoders, and is otherwise like a `best.pth`. Its `meta.model` has the
 type "FrozenModel" and each encoder's architecture and preprocessing, and `meta.evidence` says how much
-each encoder and the class names count. Networks are still written as version 1.
+each encoder and the class names count.
+
+Version 3 is a finished model of either kind, with what its answers go by:
+
+- `familiarity`: the classes' mean features, from which novelty is found;
+- `trials`: how it read held-out images, from which thresholds are set, and `meta.assessment`;
+- `site_trials`, which take their place after `calibrate`;
+- `trained_on`: the first 8 bytes of the SHA-256 of each labelled training file.
+
+The checkpoints of a network's run are still written as version 1.
 """
 
 import io
@@ -26,7 +35,7 @@ import torch
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 
-FORMAT, VERSION, FROZEN_VERSION = "hiermatch-checkpoint", 1, 2
+FORMAT, VERSION, ASSESSED_VERSION = "hiermatch-checkpoint", 1, 3
 
 Checkpoint = dict[str, Any]
 
@@ -77,7 +86,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
     if not isinstance(meta, dict) or meta.get("format") != FORMAT:
         raise HierMatchError(f"{path} is not a hiermatch-mm checkpoint.")
-    known = meta.get("version") in (VERSION, FROZEN_VERSION)
+    known = meta.get("version") in (VERSION, 2, ASSESSED_VERSION)
     require(known, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
     return checkpoint
 

@@ -16,7 +16,7 @@ from mmengine.config import Config
 
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, read_checkpoint, serialise
 from hiermatch_mm.artifacts.history import read_history
-from hiermatch_mm.artifacts.privacy import label_marks, without_paths, without_thumbnails
+from hiermatch_mm.artifacts.privacy import without_paths, without_thumbnails
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.files import checksum, read_json, to_json
@@ -25,6 +25,7 @@ from hiermatch_mm.structures import Hierarchy
 
 FORMAT, VERSION = "hiermatch-model", 2
 _SAME_SAVE_SECONDS = 60
+_KEPT = ("state_dict", "held_out", "familiarity", "trials", "trained_on")
 
 
 @dataclass(frozen=True)
@@ -66,18 +67,17 @@ class ModelFolder:
 
     def require_room(self, inputs: Sequence[Path | str]) -> None:
         """Refuse if saving a model would replace anything but what `fit` wrote."""
-        if self.holds_model() and not has_record(self.path, "fit"):
-            adopt(self.path, map(self._output, (self.description, *self._as_saved())))
+        self._adopt()
         for path in (*self._files, self.description):
             self._output(path, inputs).check()
 
     def save(self, fitted: Fitted, cfg: Config, render: Callable[..., bytes], inputs: Sequence[Path | str]) -> None:
         """Make this the folder's model. `render` makes the report from what the folder holds."""
         trained = fitted.checkpoint
-        meta = trained["meta"] | {"label_marks": label_marks(trained["meta"])}
+        meta = dict(trained["meta"])
         meta["config"] = {key: value for key, value in meta["config"].items() if key not in ("work_dir", "device")}
         meta |= without_paths({key: meta[key] for key in ("config", "model")})
-        checkpoint = {key: trained[key] for key in ("state_dict", "held_out") if key in trained} | {"meta": meta}
+        checkpoint = {key: trained[key] for key in _KEPT if key in trained} | {"meta": meta}
         metrics = {key: value for key, value in fitted.metrics.items() if key not in ("checkpoint", "work_dir")}
         history = read_history(fitted.history) if fitted.history else []
         mistakes = without_thumbnails(fitted.mistakes)
@@ -91,10 +91,29 @@ class ModelFolder:
             self.mistakes: to_json(mistakes),
             self.report: render(self.path.resolve().name, checkpoint, metrics, history, mistakes),
         }
-        about["files"] = {path.name: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
-        about["classes"] = hierarchy.paths[-1]
-        contents[self.description] = to_json({"format": FORMAT, "version": VERSION, **about})
+        self._write(
+            contents,
+            {"format": FORMAT, "version": VERSION, **about, "files": {}, "classes": hierarchy.paths[-1]},
+            inputs,
+        )
+
+    def update(self, checkpoint: Checkpoint, render: Callable[..., bytes]) -> None:
+        """Replace the checkpoint of a saved model, and its report unless that was edited."""
+        self._adopt()
+        contents = {self.weights: serialise(checkpoint)}
+        if self.metrics.exists() and self.mistakes.exists() and not self._output(self.report).obstacle():
+            shown = read_json(self.metrics), read_history(self.history), read_json(self.mistakes)
+            contents[self.report] = render(self.path.resolve().name, checkpoint, *shown)
+        self._write(contents, read_json(self.description), ())
+
+    def _write(self, contents: dict[Path, bytes], about: dict[str, Any], inputs: Sequence[Path | str]) -> None:
+        about["files"] |= {path.name: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
+        contents[self.description] = to_json(about)
         write_together({self._output(path, inputs): content for path, content in contents.items()})
+
+    def _adopt(self) -> None:
+        if self.holds_model() and not has_record(self.path, "fit"):
+            adopt(self.path, map(self._output, (self.description, *self._as_saved())))
 
     def _output(self, path: Path, inputs: Sequence[Path | str] = ()) -> Output:
         command = "report" if path == self.report else "fit"  # so that `report` can write it again

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint
 from hiermatch_mm.artifacts.model_folder import ModelFolder
 from hiermatch_mm.artifacts.work_folder import FolderLock, WorkFolder
 from hiermatch_mm.errors import Notice, require
@@ -27,7 +28,7 @@ def work_folder_in(
 ) -> Iterator[WorkFolder]:
     """Yield the folder to train in. If the body saves a model without an error, all of them are cleared away."""
     require(not model.path.is_file(), f"{model.path} is a file. --out names a folder.")
-    with _claimed(model.path):
+    with claimed(model.path):
         runs = _find(model.path)
         stopped = [run for run in runs.values() if run.steps()]
         model.require_room(inputs)
@@ -54,8 +55,17 @@ def work_folder_in(
                 warnings.warn(message, Notice, stacklevel=1)
 
 
+def require_no_stopped_network(run: WorkFolder) -> None:
+    """Saving a frozen model would clear its checkpoints away."""
+    if run.steps():
+        advice = "Resume it with its own --recipe, or give it up with --overwrite."
+        stopped = read_checkpoint(run.step(run.steps()[-1]))["meta"]["model"]
+        require(stopped.get("frozen"), f"{run.path.parent} holds the unfinished fit of a network. {advice}")
+
+
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other commands from writing a model there."""
     is_new = not folder.exists()
     lock = FolderLock(folder / ".hiermatch-lock", f"Another fit is using {folder}. Choose another --out.")
     lock.acquire()

@@ -14,9 +14,14 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def add_labels(parser: argparse.ArgumentParser, taxonomy: bool = False, skipping: bool = True) -> None:
+def add_labels(
+    parser: argparse.ArgumentParser, taxonomy: bool = False, skipping: bool = True, optional: bool = False
+) -> None:
     parser.add_argument(
-        "labels", nargs="+", metavar="LABELS", help="label files (CSV, TSV, xlsx, COCO JSON), or nested class folders"
+        "labels",
+        nargs="*" if optional else "+",
+        metavar="LABELS",
+        help="label files (CSV, TSV, xlsx, COCO JSON), or nested class folders",
     )
     group = parser.add_argument_group("reading labels")
     group.add_argument("--images", metavar="DIR", help="where relative paths start; other images there are unlabelled")
@@ -26,17 +31,18 @@ def add_labels(parser: argparse.ArgumentParser, taxonomy: bool = False, skipping
     group.add_argument(
         "--unknown", type=_names, metavar="A,B", help="the words for 'not known', in place of NA, ?, sp., ..."
     )
+    group.add_argument("--group", metavar="COLUMN", help="says which photos were taken together (default: group)")
     if skipping:
         group.add_argument("--skip-bad-images", action="store_true", help="leave out images that cannot be read")
 
 
 def reading(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("images", "taxonomy", "levels", "unknown", "skip_bad_images")
+    names = ("images", "taxonomy", "levels", "unknown", "group", "skip_bad_images")
     return {name: getattr(args, name) for name in names if name in args}
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model folder, a work folder or a checkpoint")
+def add_model(parser: argparse.ArgumentParser, kinds: str = "a model folder, a work folder or a checkpoint") -> None:
+    parser.add_argument("model", metavar="MODEL", help=kinds)
     parser.add_argument(
         "--import", dest="modules", action="append", default=[], metavar="MODULE", help="registers parts of your own"
     )
@@ -62,7 +68,11 @@ def table_output(args: argparse.Namespace, inputs: Sequence[str]) -> Output:
     return Output(args.out, args.command, [args.model, *inputs], args.overwrite).check()
 
 
-def add_accuracy(parser: argparse.ArgumentParser) -> None:
+def add_accuracy(parser: argparse.ArgumentParser, closed_set: bool = True) -> None:
     parser.add_argument(
         "--accuracy", type=float, default=0.9, metavar="SHARE", help="how often answers should be right (default: 0.9)"
     )
+    if closed_set:
+        parser.add_argument(
+            "--closed-set", action="store_true", help="every photo is of a known class: withhold no answer for novelty"
+        )

@@ -20,16 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import Predictor, evaluate
+    from hiermatch_mm.reports.summary import answers_in_words
     from hiermatch_mm.reports.tables import print_scores
 
     predictor = Predictor(model_path(args), args.device)
-    result = evaluate(predictor, args.labels, split=args.split, accuracy=args.accuracy, **reading(args))
+    result = evaluate(
+        predictor, args.labels, split=args.split, accuracy=args.accuracy, closed_set=args.closed_set, **reading(args)
+    )
     if args.json:
         print(json.dumps(result))
         return
     print_scores({result["split"]: result})
-    answers = result["answers"]
-    if answers["accuracy"] is not None:
-        shares = ", ".join(f"{share:.1f}% at {level}" for level, share in answers["share_by_level"].items())
-        print(f"Asked for {answers['target']:g}%, {answers['accuracy']:.1f}% of the answers were right.")
-        print(f"Answers: {shares}, and none for {answers['unanswered']:.1f}%.")
+    print(f"Asked to be right {100 * args.accuracy:g}% of the time: {answers_in_words(result['answers'])}")

@@ -1,7 +1,6 @@
 """Train a model on your photos and labels."""
 
 import argparse
-from pathlib import Path
 
 from hiermatch_mm.cli.arguments import add_labels, reading
 from hiermatch_mm.cli.command import add_config_options, add_device, config_options, count
@@ -35,19 +34,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import fit
+    from hiermatch_mm.artifacts.checkpoint import read_checkpoint
+    from hiermatch_mm.artifacts.model_folder import ModelFolder
     from hiermatch_mm.files import read_json
     from hiermatch_mm.reports.evidence import describe_evidence
-    from hiermatch_mm.reports.tables import print_scores
+    from hiermatch_mm.reports.summary import summarise
 
     names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "amp", "resume", "overwrite", "device")
     options = config_options(args.cfg_options)
-    predictor = fit(
+    path = fit(
         args.labels, args.out, options=options, **reading(args), **{name: getattr(args, name) for name in names}
-    )
-    metrics = read_json(Path(predictor.path).with_name("metrics.json"))
-    print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})
-    if "evidence" in predictor.meta:
-        print(describe_evidence(predictor.meta))
-    if not metrics.keys() & {"val", "test"}:
-        print("No labels were held out, so the model's accuracy is unknown.")
-    print(f"The model is in {args.out}. Its levels are {' > '.join(predictor.levels)}. Open report.html there.")
+    ).path
+    checkpoint = read_checkpoint(path)
+    lines = summarise(checkpoint, read_json(ModelFolder(path.parent).metrics).get("test"))
+    if "evidence" in checkpoint["meta"]:
+        lines.append(describe_evidence(checkpoint["meta"]))
+    levels = " > ".join(checkpoint["meta"]["hierarchy"]["levels"])
+    print("", *lines, f"The model is in {args.out}. Its levels are {levels}. Open report.html there.", sep="\n")

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     out = table_output(args, args.paths)
     require_some(args.paths)
     predictor = Predictor(model_path(args), args.device)
-    predictions = predictor.predict(args.paths, args.accuracy)
+    predictions = predictor.predict(args.paths, args.accuracy, args.closed_set)
     total = failed = 0
 
     def rows() -> Iterator[list[str | float | None]]:
@@ -42,12 +42,12 @@ def run(args: argparse.Namespace) -> int:
                 pairs = zip(found.names, found.confidence, strict=True)
                 cells: list[str | float] = [cell for pair in pairs for cell in pair]
                 cells = cells or [""] * (2 * len(predictor.levels))
-                yield [as_path(found.image), *cells, found.answer, found.answer_level, found.error]
+                yield [as_path(found.image), *cells, found.answer, found.answer_level, found.error, found.novelty]
                 advance(1)
         require(total, f"There are no images in {', '.join(args.paths)}.")
         require(failed < total or not args.out.exists(), f"No image could be read, so {args.out} was left as it is.")
 
     columns = [name for level in predictor.levels for name in (level, f"{level}_confidence")]
-    write_csv(out, ["image", *columns, "answer", "answer_level", "error"], rows())
+    write_csv(out, ["image", *columns, "answer", "answer_level", "error", "novelty"], rows())
     print(f"Wrote {total:,} rows to {args.out}." + (f" {failed:,} images could not be read." if failed else ""))
     return bool(failed)

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from hiermatch_mm.datasets.decode import Picture, read_picture
 from hiermatch_mm.datasets.framing import MAX_SIDE, Framing
 from hiermatch_mm.errors import require
-from hiermatch_mm.structures import Batch, BatchPlan, Hierarchy, LabelTable
+from hiermatch_mm.structures import Batch, BatchPlan, Hierarchy, LabelTable, Provenance
 
 
 class Images(Protocol):
@@ -68,12 +68,20 @@ class ImageSet(Dataset[Batch]):
         images: The store, which several sets can share.
         labels: One row per image of this set.
         indices: Each image's position in the store. By default, the whole store in order.
+        provenance: Of this set's images. By default they have nothing to do with each other.
     """
 
-    def __init__(self, images: Images, labels: LabelTable, indices: np.ndarray | None = None) -> None:
+    def __init__(
+        self,
+        images: Images,
+        labels: LabelTable,
+        indices: np.ndarray | None = None,
+        provenance: Provenance | None = None,
+    ) -> None:
         self.images = images
         self.labels = labels
         self.indices = np.arange(len(images)) if indices is None else indices
+        self.provenance = provenance or Provenance.independent(len(labels))
         require(len(self.indices) == len(labels), f"There are {len(self.indices)} images but {len(labels)} labels.")
 
     @property
@@ -96,7 +104,7 @@ class ImageSet(Dataset[Batch]):
         return [self.images.picture(index) for index in self.indices.tolist()]
 
     def take(self, rows: np.ndarray) -> "ImageSet":
-        return ImageSet(self.images, self.labels.take(rows), self.indices[rows])
+        return ImageSet(self.images, self.labels.take(rows), self.indices[rows], self.provenance.take(rows))
 
     def relabel(self, labels: LabelTable) -> "ImageSet":
-        return ImageSet(self.images, labels, self.indices)
+        return ImageSet(self.images, labels, self.indices, self.provenance)

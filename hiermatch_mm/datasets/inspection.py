@@ -5,68 +5,68 @@ import os
 import numpy as np
 
 from hiermatch_mm.cache import Cache
-from hiermatch_mm.datasets.decode import BadImageError, read_image
+from hiermatch_mm.datasets.decode import BadImageError
 from hiermatch_mm.datasets.file_images import file_version
+from hiermatch_mm.datasets.grouping import Grouping, group_photos
+from hiermatch_mm.datasets.signatures import SIGNATURE, signature_of
 from hiermatch_mm.labels.catalogue import Catalogue
-from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.progress import prefetched, progress_bar
 
 _CHUNK = 64
 
 
-def inspect_images(catalogue: Catalogue) -> dict[int, str]:
-    """Return a message for each image that cannot be read. Files that passed before are not opened again.
+def inspect_images(catalogue: Catalogue, find_groups: bool = True) -> tuple[Catalogue, Grouping, list[str]]:
+    """Return the images that can be read, their groups, and a message for each other image."""
+    signatures, causes = _signatures(catalogue.images)
+    bad = [
+        ": ".join(filter(None, (catalogue.place(index), catalogue.images[index], causes[index]))) + "."
+        for index in sorted(causes)
+    ]
+    if causes:
+        rows = np.setdiff1d(np.arange(len(signatures)), list(causes))
+        catalogue, signatures = catalogue.take(rows), signatures[rows]
+    return catalogue, group_photos(catalogue, signatures if find_groups else None), bad
 
-    Links to one file from two parts are added to the catalogue's errors.
-    """
-    bad: dict[int, str] = {}
-    unseen: list[tuple[int, bytes]] = []
-    first_link: dict[tuple[int, int], int] = {}
-    parts = catalogue.parts.tolist()
-    with Cache.open("readable-images-1") as cache:
-        for index, image in enumerate(catalogue.images):
+
+def readable(catalogue: Catalogue, skip_bad_images: bool, find_groups: bool = True) -> tuple[Catalogue, Grouping]:
+    """Raise all of a catalogue's errors, or return it without the images that were to be skipped."""
+    catalogue, grouping, bad = inspect_images(catalogue, find_groups)
+    problems = catalogue.problems
+    if not skip_bad_images:
+        problems.errors += bad
+    advice = "To go on without unreadable images, add --skip-bad-images (in a config, dataset.skip_bad_images=True)."
+    problems.raise_errors(advice if bad and not skip_bad_images else "")
+    problems.notices += [f"Skipped {message}" for message in bad]
+    return catalogue, grouping
+
+
+def _signatures(images: list[str]) -> tuple[np.ndarray, dict[int, str]]:
+    """Also returns why each image that has none cannot be read. Files that passed before are not opened again."""
+    signatures, bad, unseen = np.zeros(len(images), SIGNATURE), dict[int, str](), list[tuple[int, bytes]]()
+    as_bytes = signatures.view(f"V{SIGNATURE.itemsize}")
+
+    def read(chunk: list[tuple[int, bytes]]) -> None:
+        for index, _ in chunk:
             try:
-                status = os.stat(image)
+                as_bytes[index] = signature_of(images[index])
+            except BadImageError as error:
+                bad[index] = error.cause
+
+    with Cache.open("signatures-1") as cache:
+        for index, image in enumerate(images):
+            try:
+                version = file_version(image, os.stat(image))
             except (OSError, ValueError) as error:
                 missing = isinstance(error, FileNotFoundError | NotADirectoryError | ValueError)
                 bad[index] = "the file is missing" if missing else f"cannot be read ({error})"
                 continue
-            other = first_link.setdefault((status.st_dev, status.st_ino), index) if status.st_ino else index
-            if parts[other] != parts[index]:
-                catalogue.problems.errors.append(
-                    f"{image} in {PARTS[parts[index]]} is the same file as {catalogue.images[other]} in "
-                    f"{PARTS[parts[other]]}, which would inflate the score."
-                )
-            if cache.get(version := file_version(image, status)) is None:
+            if known := cache.get(version):
+                as_bytes[index] = known
+            else:
                 unseen.append((index, version))
-
-        def causes(chunk: list[tuple[int, bytes]]) -> dict[int, str]:
-            found = {}
-            for index, _ in chunk:
-                try:
-                    read_image(catalogue.images[index], (3, 8, 8))
-                except BadImageError as error:
-                    found[index] = error.cause
-            return found
-
         chunks = (unseen[start : start + _CHUNK] for start in range(0, len(unseen), _CHUNK))
         with progress_bar("Checking images", len(unseen)) as advance:
-            for chunk, found in prefetched(causes, chunks):
-                bad |= found
-                cache.put((version, b"") for index, version in chunk if index not in found)
+            for chunk, _ in prefetched(read, chunks):
+                cache.put((version, as_bytes[index].tobytes()) for index, version in chunk if index not in bad)
                 advance(len(chunk))
-    return {
-        index: ": ".join(filter(None, (catalogue.place(index), catalogue.images[index], bad[index]))) + "."
-        for index in sorted(bad)
-    }
-
-
-def readable(catalogue: Catalogue, skip_bad_images: bool) -> Catalogue:
-    """Raise all of a catalogue's errors, or return it without the images that were to be skipped."""
-    bad, problems = inspect_images(catalogue), catalogue.problems
-    if not skip_bad_images:
-        problems.errors += bad.values()
-    advice = "To go on without unreadable images, add --skip-bad-images (in a config, dataset.skip_bad_images=True)."
-    problems.raise_errors(advice if bad and not skip_bad_images else "")
-    problems.notices += [f"Skipped {message}" for message in bad.values()]
-    return catalogue.take(np.setdiff1d(np.arange(len(catalogue.images)), list(bad))) if bad else catalogue
+    return signatures, bad

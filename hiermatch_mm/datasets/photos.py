@@ -1,6 +1,7 @@
 """Users' photos, and NABirds, as a config's `dataset`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from hiermatch_mm.datasets.file_images import FileImages
@@ -28,6 +29,8 @@ class Photos(Source):
         test: Labels whose images are all for testing.
         image_size: Images are stretched to a square of this side, 224 by default. Frozen encoders have their own.
         skip_bad_images: Leave out images that cannot be read, instead of stopping.
+        group: The column that says which photos belong together, if it is not named "group".
+        find_groups: Look for copies, bursts and photos of one scene, to hold them out together.
     """
 
     def __init__(
@@ -41,19 +44,28 @@ class Photos(Source):
         test: str | None = None,
         image_size: int | None = None,
         skip_bad_images: bool = False,
+        group: str | None = None,
+        find_groups: bool = True,
     ) -> None:
         self.labels: list[Labels | tuple[str, str]] = [] if labels is None else [*as_list(labels)]
         require(self.labels, "dataset.labels must name a label file or a folder.")
         self.labels += [(path, part) for path, part in ((val, "val"), (test, "test")) if path]
         self.images, self.taxonomy, self.levels, self.unknown = images, taxonomy, levels, unknown
         self.image_size, self.skip_bad_images = 224 if image_size is None else image_size, skip_bad_images
+        self.group, self.find_groups = group, find_groups
 
+    @cached_property
     def catalogue(self) -> Catalogue:
-        return read_catalogue(self.labels, self.images, self.taxonomy, self.levels, self.unknown)
+        return read_catalogue(self.labels, self.images, self.taxonomy, self.levels, self.unknown, self.group)
 
     def load(self) -> Splits:
-        catalogue = readable(self.catalogue(), self.skip_bad_images)
-        everything = ImageSet(FileImages(catalogue.images, (3, self.image_size, self.image_size)), catalogue.labels)
+        return self._splits
+
+    @cached_property
+    def _splits(self) -> Splits:
+        catalogue, grouping = readable(self.catalogue, self.skip_bad_images, self.find_groups)
+        files = FileImages(catalogue.images, (3, self.image_size, self.image_size))
+        everything = ImageSet(files, catalogue.labels, provenance=grouping.provenance)
         train, val, test = (everything.take(catalogue.rows(part)) for part in PARTS)
         require(len(train), "There are no training images.")
         val, test = (part.take(part.labels.labelled(0)) for part in (val, test))
@@ -72,4 +84,5 @@ class NABirds(Photos):
             f"NABirds is not in {data_root}. Request it from the Cornell Lab of Ornithology, and unpack it so that "
             f"this folder holds images/, {', '.join(FILES)}.",
         )
-        super().__init__(data_root, image_size=image_size, skip_bad_images=skip_bad_images)
+        # Groups would change the paper's splits.
+        super().__init__(data_root, image_size=image_size, skip_bad_images=skip_bad_images, find_groups=False)

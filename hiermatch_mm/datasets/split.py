@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from hiermatch_mm.datasets.held_out_groups import hold_out_groups
 from hiermatch_mm.datasets.image_set import ImageSet
 from hiermatch_mm.datasets.source import Splits
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.files import read_json, to_json
-from hiermatch_mm.structures import LabelTable
+from hiermatch_mm.structures import LabelTable, Provenance
 
 FORMAT, VERSION = "hiermatch-split", 1
 
@@ -78,7 +79,7 @@ class LabelSplit:
 
     Attributes:
         size: The number of training images in the dataset.
-        val: The images held out for validation.
+        val: The images held out for validation, with any others of their groups.
         labelled: For each level in use, fine to coarse, the images labelled down to it and no
             further. None if all labels are used.
     """
@@ -88,16 +89,26 @@ class LabelSplit:
     labelled: list[np.ndarray] | None
 
     @classmethod
-    def choose(cls, data: Splits, settings: SplitSettings, seed: int) -> "LabelSplit":
-        """Load the split that the settings name, or draw one."""
+    def choose(cls, data: Splits, settings: SplitSettings, seed: int, resumed: Path | None = None) -> "LabelSplit":
+        """Load the split that the settings name, or draw one. `resumed` is the split file of a run that goes on."""
         if data.val is not None:
             settings = replace(settings, val_size=0)
+        labels, provenance = data.train.labels, data.train.provenance
         if settings.file is not None:
-            return cls.load(Path(settings.file), data.train.labels)._within(settings, data.train.labels)
-        return cls.draw(data.train.labels, settings, seed if settings.seed is None else settings.seed)
+            return cls.load(Path(settings.file), labels)._within(settings, data.train)
+        seed = seed if settings.seed is None else settings.seed
+        if (
+            resumed
+            and resumed.is_file()
+            and (plain := cls.draw(labels, settings, seed)).serialise() == resumed.read_bytes()
+        ):
+            return plain  # its run held out single images, and must keep to them
+        return cls.draw(labels, settings, seed, provenance)
 
     @classmethod
-    def draw(cls, labels: LabelTable, settings: SplitSettings, seed: int) -> "LabelSplit":
+    def draw(
+        cls, labels: LabelTable, settings: SplitSettings, seed: int, provenance: Provenance | None = None
+    ) -> "LabelSplit":
         """Draw from the images with a finest label. For one seed, a larger budget extends a smaller one."""
         rng = np.random.default_rng(seed)
         pool = labels.labelled(-1)
@@ -116,20 +127,27 @@ class LabelSplit:
                 f"split.val_size is {settings.val_size}, but only {len(spare):,} labelled images can be spared.",
             )
 
+        held_out = np.sort(pool[val])
+        if len(val) and provenance is not None and not provenance.is_independent():
+            held_out = hold_out_groups(labels, provenance, np.bincount(classes[val]), rng)
+            val = np.flatnonzero(np.isin(pool, held_out))
+            ranks = spread_evenly(2 * classes + np.isin(pool, held_out), rng)[0]
+        else:
+            ranks = ranks - np.bincount(classes[val], minlength=labels.hierarchy.sizes[-1])[classes]
+
         counts = settings.counts()
         if counts is None:
-            return cls(len(labels), np.sort(pool[val]), None)
+            return cls(len(labels), held_out, None)
         rest = np.setdiff1d(np.arange(len(pool)), val)
-        ranks = ranks - np.bincount(classes[val], minlength=labels.hierarchy.sizes[-1])[classes]
         rest = rest[np.lexsort((ties[rest], ranks[rest] / sizes[rest]))]
         _check_budget(counts, labels, len(rest), len(val))
         parts = np.split(pool[rest], np.cumsum(counts))[:-1]
-        return cls(len(labels), np.sort(pool[val]), [np.sort(part) for part in parts])
+        return cls(len(labels), held_out, [np.sort(part) for part in parts])
 
-    def _within(self, settings: SplitSettings, labels: LabelTable) -> "LabelSplit":
+    def _within(self, settings: SplitSettings, train: ImageSet) -> "LabelSplit":
         """Return the part of a saved split that the settings ask for, or refuse if it has no such part."""
-        if settings.val_size:
-            wanted = len(self.draw(labels, SplitSettings(val_size=settings.val_size), 0).val)
+        if settings.val_size and train.provenance.is_independent():  # whole groups add up to no set number
+            wanted = len(self.draw(train.labels, SplitSettings(val_size=settings.val_size), 0).val)
             require(
                 wanted == len(self.val),
                 f"{settings.file} holds out {len(self.val):,} images, but split.val_size asks for {wanted:,}. "
@@ -154,7 +172,8 @@ class LabelSplit:
             return part.relabel(part.labels.finest(depth))
 
         train = in_use(data.train)
-        val = train.take(self.val) if len(self.val) else in_use(data.val) if data.val else None
+        scored = self.val[train.labels.depths[self.val] > 0]
+        val = train.take(scored) if len(scored) else in_use(data.val) if data.val else None
         kept, hidden = np.setdiff1d(np.arange(self.size), self.val), None
         if self.labelled is not None:
             hidden = train.labels.take(kept)

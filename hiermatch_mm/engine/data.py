@@ -6,6 +6,7 @@ from typing import Any
 
 from mmengine.config import Config
 
+from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets import LabelSplit, Source, Splits, SplitSettings
 from hiermatch_mm.registry import DATASETS
 
@@ -14,7 +15,10 @@ def load_data(cfg: Config, source: Source | None = None) -> tuple[Splits, LabelS
     """Read `cfg.dataset`, or the source that takes its place, and apply `cfg.split` to it."""
     settings = SplitSettings(**(cfg.get("split") or {}))
     data = (source or DATASETS.build(cfg.dataset)).load()
-    split = LabelSplit.choose(data, settings, cfg.get("randomness", {}).get("seed") or 0)
+    resume, resumed = cfg.get("resume"), None
+    if folder := os.path.dirname(resume) if isinstance(resume, str) else resume and cfg.get("work_dir"):
+        resumed = WorkFolder(folder).split
+    split = LabelSplit.choose(data, settings, cfg.get("randomness", {}).get("seed") or 0, resumed)
     return split.apply(data), split
 
 

@@ -282,6 +282,11 @@ class HierMatchRunner(Runner):
     def save_checkpoint(self, out_dir: str | Path, filename: str, **kwargs: Any) -> None:
         raise HierMatchError("Checkpoints are written by SafeCheckpointHook. mmengine's CheckpointHook cannot be used.")
 
+    def quieten(self) -> None:
+        """From now on, only warnings reach the console."""
+        self._console_level = max(logging.WARNING, self._console_level)
+        self.console.setLevel(self._console_level)
+
     @contextmanager
     def file_log_only(self) -> Iterator[None]:
         self.console.setLevel(max(logging.WARNING, self._console_level))

@@ -1,7 +1,7 @@
 """Decoding of the network's output, and metrics."""
 
-from hiermatch_mm.evaluation.answers import Guesses
 from hiermatch_mm.evaluation.decode import Decoder
+from hiermatch_mm.evaluation.guesses import Guesses
 from hiermatch_mm.evaluation.metric import HierarchicalAccuracy
 from hiermatch_mm.evaluation.scores import Scores
 

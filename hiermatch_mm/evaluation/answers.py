@@ -1,89 +1,120 @@
-"""Answering at the depth that the model is sure of, calibrated on held-out labels."""
+"""From a model's output to an answer: the deepest class for which there is evidence, and that is sure enough."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
 
-from hiermatch_mm.errors import require
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.structures import UNKNOWN
+from hiermatch_mm.structures import Hierarchy
+
+
+class Reading(NamedTuple):
+    """What answers go by.
+
+    Attributes:
+        paths: `[n, levels]`: the likeliest finest class, and its ancestors.
+        confidence: `[n, levels]`: their probabilities, halved where there is no evidence for the class.
+        reach: `[n]`: the number of levels that have evidence.
+        likeness: `[n]`, to the nearest known class, whose typical image has 1. NaN if the model cannot tell.
+        leads: `[n, levels]`: by how much the nearest class under each of `paths` is nearer than any other.
+    """
+
+    paths: Tensor
+    confidence: Tensor
+    reach: Tensor
+    likeness: Tensor
+    leads: Tensor
 
 
 @dataclass(frozen=True)
-class Guesses:
-    """A model's predicted paths for some images, beside their labels.
+class Thresholds:
+    """What an answer needs.
 
     Attributes:
-        images: `[n]` positions in the dataset's store of images.
-        paths: `[n, levels]` class indices.
-        confidence: `[n, levels]`, which never rises from coarse to fine.
-        labels: `[n, levels]`, -1 where unknown.
+        confidence: At the answer's level.
+        familiar: The likeness below which an image may be of a new class, and gets no finest answer.
+        lead: What such an image needs at a coarser level.
+        related: The likeness below which it gets no answer at all.
     """
 
-    images: np.ndarray
-    paths: np.ndarray
-    confidence: np.ndarray
-    labels: np.ndarray
+    confidence: float
+    familiar: float = -math.inf
+    lead: float = math.inf
+    related: float = -math.inf
 
-    @classmethod
-    def decode(cls, decoder: Decoder, log_probs: Tensor, images: np.ndarray, labels: np.ndarray) -> "Guesses":
-        paths, confidence = decoder.answer(log_probs.float().cpu())
-        return cls(images, paths.numpy(), confidence.numpy(), labels)
-
-    @classmethod
-    def join(cls, parts: Sequence["Guesses"]) -> "Guesses":
-        joined = [np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)]
-        order = np.argsort(joined[0], kind="stable")
-        return cls(*(values[order] for values in joined))
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor]) -> "Guesses":
-        return cls(*(tensors[field.name].numpy() for field in fields(cls)))
-
-    def to_tensors(self) -> dict[str, Tensor]:
-        return {field.name: torch.from_numpy(getattr(self, field.name)) for field in fields(self)}
-
-    def judged(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return confidence and correctness `[n, levels]` of the images that have a finest label."""
-        known = self.labels[:, -1] != UNKNOWN
-        return self.confidence[known], (self.paths == self.labels)[known]
+    def depths(self, reading: Reading) -> Tensor:
+        """Return how many levels of each path are answered. 0 is no answer."""
+        levels = torch.arange(reading.paths.shape[1], device=reading.paths.device)
+        likeness = reading.likeness[:, None]
+        as_new = (reading.leads >= self.lead) & (likeness >= self.related) & (levels < reading.reach[:, None] - 1)
+        sure = (reading.confidence >= self.confidence) & (levels < reading.reach[:, None])
+        return _leading(sure & (as_new | ~(likeness < self.familiar)))
 
 
-def answer_depths(confidence: np.ndarray, threshold: float) -> np.ndarray:
-    """Return how many levels of each path reach the threshold. 0 is no answer."""
-    return np.logical_and.accumulate(confidence >= threshold, axis=1).sum(axis=1)
+class Reader(nn.Module):
+    """Maps features and finest log-probabilities to a `Reading`.
+
+    Args:
+        labels_per_class: The training labels, by level.
+        familiarity: A `Familiarity`, if the model has one.
+    """
+
+    labelled: Tensor
+    lengths: Tensor
+
+    def __init__(
+        self, hierarchy: Hierarchy, labels_per_class: Sequence[ArrayLike], familiarity: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.decoder, self.familiarity = Decoder(hierarchy), familiarity
+        counts = [np.asarray(count)[at] for count, at in zip(labels_per_class, hierarchy.lineages().T, strict=True)]
+        # A model that has seen no label goes by the names, which it has for every class.
+        self.register_buffer("labelled", torch.from_numpy((np.stack(counts, axis=1) > 0) | ~counts[0].any()))
+        self.register_buffer("lengths", torch.from_numpy(hierarchy.depth - hierarchy.carried_levels()))
+
+    def forward(self, features: Tensor, log_probs: Tensor) -> Reading:
+        paths, confidence = self.decoder.answer(log_probs)
+        shown = self.labelled[paths[:, -1]]
+        if self.familiarity is None:
+            nearest, leads = torch.full_like(confidence[:, 0], math.nan), torch.zeros_like(confidence)
+        else:
+            likeness, passes = self.familiarity(features, paths[:, -1])
+            shown, nearest, leads = shown & passes, likeness.amax(dim=1), self._leads(likeness, paths)
+        reach = _leading(shown)
+        # Or an only child would inherit all of its parent's confidence.
+        levels = torch.arange(paths.shape[1], device=paths.device)
+        confidence = torch.where(levels < reach[:, None], confidence, confidence / 2)
+        return Reading(paths, confidence, torch.minimum(reach, self.lengths[paths[:, -1]]), nearest, leads)
+
+    def deepest(self) -> Tensor:
+        """Return `[finest classes]`: how many levels an answer can have at most."""
+        return torch.minimum(_leading(self.labelled), self.lengths)
+
+    def read_as_new(self, features: Tensor, labels: Tensor) -> Reading:
+        """Read labelled images as if the model lacked their classes. The nearest other class takes the head's place."""
+        assert self.familiarity is not None
+        likeness = self.familiarity(features, torch.zeros(len(features), dtype=torch.int64))[0]
+        nearest, classes = likeness.masked_fill_(self.decoder.under(labels), -1).max(dim=1)
+        paths = self.decoder.lineages[classes]
+        return Reading(paths, torch.ones(paths.shape), self.deepest()[classes], nearest, self._leads(likeness, paths))
+
+    def _leads(self, likeness: Tensor, paths: Tensor) -> Tensor:
+        inside = [paths[:, at, None] == self.decoder.lineages[:, at] for at in range(len(self.decoder.sizes))]
+        leads = [(likeness * under).amax(dim=1) - (likeness * ~under).amax(dim=1) for under in inside]
+        return torch.stack(leads, dim=1)
 
 
-def score_answers(guesses: Guesses, threshold: float) -> tuple[float | None, list[float]]:
-    """Return the percentage of given answers that are right, and the percentage of images at each depth from 0."""
-    confidence, right = guesses.judged()
-    depths = answer_depths(confidence, threshold)
-    given = np.flatnonzero(depths)
-    shares = 100 * np.bincount(depths, minlength=confidence.shape[1] + 1) / max(len(depths), 1)
-    return (100 * float(right[given, depths[given] - 1].mean()) if len(given) else None), shares.tolist()
+def novelty(likeness: Tensor, familiar: float) -> Tensor:
+    """Put likeness on a scale from 0 to 1, on which images above a half may be of a new class."""
+    return (1 - likeness / (2 * familiar)).clamp(0, 1)
 
 
-def calibrate(held_out: Guesses | None, accuracy: float) -> tuple[float, str | None]:
-    """Return the lowest threshold at which held-out answers are right that often, and any caveat."""
-    require(0 < accuracy < 1, f"The target accuracy must be between 0 and 1, such as 0.9, not {accuracy:g}.")
-    confidence, right = held_out.judged() if held_out else (np.empty((0, 1)), np.empty((0, 1)))
-    needed = max(math.ceil(round(5 / (1 - accuracy), 6)), 20)  # enough to expect five mistakes
-    if len(right) < needed:
-        return accuracy, (
-            f"Answers are not calibrated: that takes {needed:,} held-out finest labels, and this model has "
-            f"{len(right):,}. They use the model's own confidence, and may be right less often than {accuracy:.0%}."
-        )
-    # As the threshold falls past a confidence, that image's answer moves one level down.
-    order = np.argsort(-confidence, axis=None, kind="stable")
-    gained = np.diff(right.astype(np.int64), axis=1, prepend=0).ravel()[order].cumsum()
-    given = (order % confidence.shape[1] == 0).cumsum()
-    thresholds = confidence.ravel()[order]
-    last_of_tie = np.append(thresholds[1:] < thresholds[:-1], True)
-    reached = np.flatnonzero(last_of_tie & (given >= needed / 5) & (gained >= accuracy * given - 1e-9))
-    if not len(reached):
-        return math.inf, f"No answers are given: on held-out labels, this model never reached {accuracy:.0%}."
-    return (0.0 if reached[-1] == len(order) - 1 else float(thresholds[reached[-1]])), None
+def _leading(passed: Tensor) -> Tensor:
+    """Count each row's levels before the first that fails."""
+    return ((~passed).long().cumsum(dim=1) == 0).long().sum(dim=1)

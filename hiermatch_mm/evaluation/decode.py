@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.structures import Hierarchy
+from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 
 class Decoder(nn.Module):
@@ -27,6 +27,13 @@ class Decoder(nn.Module):
             for level, classes in enumerate(self.sizes[:-1])
         ]
         return self.lineages[log_probs.argmax(dim=1)], [*coarser, probs]
+
+    def under(self, labels: Tensor) -> Tensor:
+        """Return `[n, finest classes]`: whether the class lies under each label `[n, levels]`."""
+        possible = torch.ones(len(labels), len(self.lineages), dtype=torch.bool)
+        for label, ancestors in zip(labels.T, self.lineages.T, strict=True):
+            possible &= (label[:, None] == UNKNOWN) | (label[:, None] == ancestors)
+        return possible
 
     def answer(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the paths, and the probability of each class on them, both `[n, levels]`."""

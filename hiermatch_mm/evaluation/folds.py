@@ -6,7 +6,6 @@ import numpy as np
 from torch import Tensor
 
 from hiermatch_mm.errors import require
-from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import LabelTable
 
 Classify = Callable[[Tensor], Tensor]
@@ -23,18 +22,37 @@ def in_batches(
         yield rows[start : start + _BATCH], classify(features[rows[start : start + _BATCH]])
 
 
-def out_of_fold(
-    fit: Callable[[Tensor, LabelTable], Classify], features: Tensor, labels: LabelTable, folds: int, seed: int = 0
-) -> Iterator[tuple[np.ndarray, Tensor]]:
-    """Yield the labelled rows, with log-probabilities from a head that was fitted without them.
+def make_folds(
+    labels: LabelTable, groups: np.ndarray, scored: np.ndarray, count: int, seed: int = 0
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the rows to fit on, and the rows of `scored` to predict, for each fold.
 
-    They do not stay as unlabelled images, which a head classifies better than new ones.
+    A group goes out whole, with its unlabelled images: a head classifies those better than new ones.
+    Each class is spread over the folds as evenly as its groups allow.
     """
-    require(folds > 1, f"Cross-validation needs at least 2 folds, not {folds}.")
-    rows = np.random.default_rng(seed).permutation(labels.labelled(0))
-    rows = rows[np.lexsort((*labels.values[rows].T[::-1], labels.depths[rows]))]  # dealt out class by class
-    with progress_bar("Cross-validating", folds) as advance:
-        for hidden in (rows[fold::folds] for fold in range(min(folds, len(rows)))):
-            kept = np.setdiff1d(np.arange(len(labels)), hidden)
-            yield from in_batches(fit(features[kept], labels.take(kept)), features, hidden)
-            advance(1)
+    require(count > 1, f"Cross-validation needs at least 2 folds, not {count}.")
+    groups = np.unique(groups, return_inverse=True)[1]
+    rows = np.random.default_rng(seed).permutation(scored)
+    rows = rows[np.argsort(-labels.depths[rows], kind="stable")]
+    _, first, sizes = np.unique(groups[rows], return_index=True, return_counts=True)
+    leads = rows[first]  # a group counts for the class of its deepest label
+    order = np.lexsort((first, -sizes, *labels.values[leads].T[::-1], -labels.depths[leads]))
+    starts = np.diff(labels.values[leads[order]], axis=0, prepend=-2).any(axis=1)
+
+    folds, totals, of_class = np.full(len(groups), -1), [0] * count, [0] * count
+    for group, size, starts_class in zip(groups[leads[order]].tolist(), sizes[order].tolist(), starts, strict=True):
+        of_class = [0] * count if starts_class else of_class
+        folds[group] = fold = min(range(count), key=lambda fold: (of_class[fold], totals[fold]))
+        of_class[fold] += size
+        totals[fold] += size
+    folds = folds[groups]
+    splits = ((np.flatnonzero(folds != fold), scored[folds[scored] == fold]) for fold in range(count))
+    return [(kept, hidden) for kept, hidden in splits if len(hidden) and labels.depths[kept].any()]
+
+
+def as_taught(labels: LabelTable, taught: LabelTable) -> LabelTable:
+    """Cut each label off where `taught` has no example of its class. So a class's only label is never a miss."""
+    seen = [
+        np.append(counts > 0, False)[level] for counts, level in zip(taught.per_class(), labels.values.T, strict=True)
+    ]
+    return labels.truncate(np.sum(seen, axis=0))

@@ -1,13 +1,13 @@
 """Accuracy at every level, kept as counts that can be added across batches and ranks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.evaluation.answers import Guesses
 from hiermatch_mm.evaluation.decode import Decoder
+from hiermatch_mm.evaluation.guesses import Guesses
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, LabelTable
 
 
@@ -37,27 +37,34 @@ class Scores:
             counts.index_add_(1, truth, torch.stack([torch.ones_like(in_top5), answer == truth, in_top5]).long())
         self.distance += (paths != labels)[labels[:, -1] != UNKNOWN].sum()
 
-    def result(self) -> dict[str, float]:
-        """Return percentages as `<level>/<name>`, and the finest level's again without a prefix.
+    def by_level(self, class_weights: Sequence[np.ndarray] | None = None) -> dict[str, dict[str, float]]:
+        """Return percentages for each level that some label really reaches. Images may be weighted by class.
 
         `tree_distance` is the mean number of levels from a finest-level mistake up to the lowest
-        ancestor that it shares with the truth: 1 for siblings. Levels with no labels are left out.
+        ancestor that it shares with the truth: 1 for siblings.
         """
-        finest: dict[str, float] = {}
-        by_level: dict[str, float] = {}
-        for level, (images, top1, top5) in zip(self.hierarchy.levels, self.counts, strict=True):
-            if total := int(images.sum()):
-                seen = images > 0
-                scores = {
-                    "top1": 100 * int(top1.sum()) / total,
-                    "top5": 100 * int(top5.sum()) / total,
-                    "mean_class": 100 * float((top1[seen].double() / images[seen]).mean()),
-                    "images": total,
+        found: dict[str, dict[str, float]] = {}
+        for at, (level, real) in enumerate(zip(self.hierarchy.levels, self.hierarchy.real_classes(), strict=True)):
+            if (counts := self.counts[at].numpy())[0, real].any():
+                images, top1, top5 = counts[:, counts[0] > 0]
+                weights = class_weights[at][counts[0] > 0] if class_weights else np.ones(len(images))
+                found[level] = {
+                    "top1": float(100 * (weights @ top1) / (weights @ images)),
+                    "top5": float(100 * (weights @ top5) / (weights @ images)),
+                    "mean_class": 100 * float((top1 / images).mean()),
+                    "images": int(images.sum()),
                 }
-                by_level |= {f"{level}/{name}": value for name, value in scores.items()}
-                if level == self.hierarchy.levels[-1]:
-                    finest = scores | {"tree_distance": int(self.distance) / max(total - int(top1.sum()), 1)}
-        return finest | by_level
+                if at == self.hierarchy.depth - 1:
+                    found[level]["tree_distance"] = int(self.distance) / max(int((images - top1).sum()), 1)
+        return found
+
+    def result(self) -> dict[str, float]:
+        """Return each level's scores as `<level>/<name>`. If any label ends its branch, the deepest level's
+        are there without a prefix too."""
+        found = self.by_level()
+        deepest = [*found.values()][-1] if self.counts[-1].any() else {}
+        by_level = {f"{level}/{name}": value for level, scores in found.items() for name, value in scores.items()}
+        return deepest | {name: value for name, value in by_level.items() if not name.endswith("/tree_distance")}
 
 
 def score_batches(

@@ -17,10 +17,7 @@ _WIDTH = 0.3  # the fall in cosine over which likeness falls by a factor of e
 
 def within_label(decoder: Decoder, log_probs: Tensor, labels: Tensor) -> Tensor:
     """Return finest-level probabilities `[n, classes]`, given each image's known label `[n, levels]`."""
-    possible = torch.ones_like(log_probs, dtype=torch.bool)
-    for label, ancestors in zip(labels.T, decoder.lineages.T, strict=True):
-        possible &= (label[:, None] == UNKNOWN) | (label[:, None] == ancestors)
-    return log_probs.clamp(min=-1e4).masked_fill(~possible, -torch.inf).softmax(dim=1)
+    return log_probs.clamp(min=-1e4).masked_fill(~decoder.under(labels), -torch.inf).softmax(dim=1)
 
 
 def need_for_label(probs: Tensor, unseen: Tensor) -> Tensor:
@@ -77,20 +74,25 @@ def _most_alike(features: Tensor, others: Tensor, count: int) -> tuple[np.ndarra
 class Doubts:
     """For each labelled image, at its label's own level: the label's probability, and its likeliest rival."""
 
+    depth: np.ndarray
     label_probability: np.ndarray
     rival: np.ndarray
     rival_probability: np.ndarray
 
     @classmethod
+    def none(cls, size: int) -> "Doubts":
+        return cls(np.zeros(size, dtype=np.int64), np.ones(size), np.zeros(size, dtype=np.int64), np.zeros(size))
+
+    @classmethod
     def weigh(cls, decoder: Decoder, log_probs: Tensor, labels: Tensor) -> "Doubts":
         depths = (labels != UNKNOWN).sum(dim=1)
-        own, rival, theirs = torch.zeros(len(labels)), torch.zeros_like(depths), torch.zeros(len(labels))
+        own, rival, theirs = torch.ones(len(labels)), torch.zeros_like(depths), torch.zeros(len(labels))
         for level, probs in enumerate(decoder(log_probs)[1]):
             rows = depths == level + 1
             label = labels[rows, level, None]
             own[rows] = probs[rows].gather(1, label)[:, 0]
             theirs[rows], rival[rows] = probs[rows].scatter(1, label, 0).max(dim=1)
-        return cls(own.numpy(), rival.numpy(), theirs.numpy())
+        return cls(depths.numpy(), own.numpy(), rival.numpy(), theirs.numpy())
 
     @property
     def score(self) -> np.ndarray:

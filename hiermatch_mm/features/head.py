@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.features.evidence import Evidence, likeliest_factor, names_seem_to_work, weigh_encoders, weigh_names
 from hiermatch_mm.features.linear import LinearHead, name_logits, unit_features
 from hiermatch_mm.features.self_training import HeadSettings, self_train
@@ -54,7 +55,8 @@ class RidgeHead:
         # The rows that are followed through the rounds: all without a finest label, and some with one.
         sample = len(others) + np.random.default_rng(0).permutation(len(fine))[:_JUDGED]
         followed = np.concatenate([np.arange(len(others)), sample])
-        allowed, zero_shot = _allowed(labels.take(followed)), torch.zeros(len(followed), 1)
+        allowed = Decoder(labels.hierarchy).under(torch.from_numpy(labels.values[followed]))
+        zero_shot = torch.zeros(len(followed), 1)
         judged = np.flatnonzero(labels.depths[followed])[-_JUDGED:]
         names_weight = 0.0
         if self.names is not None:
@@ -69,7 +71,8 @@ class RidgeHead:
         # Names stand in for finest labels, and give way to them.
         names_left = names_weight * len(others) / len(rows)
         factor = 1.0  # on all logits, so that the probabilities suit the labels
-        if len(judged):
+        is_only = np.append(labels.per_class()[-1] == 1, False)[labels.values[followed[judged], -1]]
+        if len(judged := judged[~is_only]):  # left out, a class's only label is always a miss
             logits = logits[judged] + names_left * zero_shot[judged]
             factor = likeliest_factor(logits, allowed[judged], np.linspace(0.3, 1.5, 7))
         head.weight.copy_(factor * scales[:, None] * weight)
@@ -91,12 +94,3 @@ def _rows_to_pseudo_label(labels: LabelTable) -> np.ndarray:
     """Return the rows without a finest label. If they are too many, those with the deepest labels."""
     rows = np.random.default_rng(0).permutation(labels.unlabelled(-1))
     return np.sort(rows[np.argsort(-labels.depths[rows], kind="stable")][: _CELLS // labels.hierarchy.sizes[-1]])
-
-
-def _allowed(labels: LabelTable) -> Tensor:
-    """Return `[images, finest classes]`: whether the class lies under the image's label."""
-    lineages, allowed = labels.hierarchy.lineages(), np.ones((len(labels), labels.hierarchy.sizes[-1]), dtype=bool)
-    for level in range(labels.hierarchy.depth):
-        rows = np.flatnonzero(labels.depths == level + 1)
-        allowed[rows] = labels.values[rows, level, None] == lineages[:, level]
-    return torch.from_numpy(allowed)

@@ -12,7 +12,9 @@ from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, load_weights
 from hiermatch_mm.artifacts.saved_model import harmless, rebuild
 from hiermatch_mm.datasets.framing import Framing
+from hiermatch_mm.evaluation.answers import Reader
 from hiermatch_mm.features.encoder import Encoder, TrainedEncoder, spans_of
+from hiermatch_mm.features.familiarity import Familiarity
 from hiermatch_mm.features.linear import LinearHead
 from hiermatch_mm.features.published import EncoderSettings
 from hiermatch_mm.features.self_training import HeadSettings
@@ -98,3 +100,9 @@ def restore_model(checkpoint: Checkpoint, path: Path) -> FrozenModel | TrainedMo
         )
     load_weights(model, checkpoint["state_dict"], path)
     return model.eval()
+
+
+def restore_reader(checkpoint: Checkpoint, spans: Sequence[slice]) -> Reader:
+    """`spans` are the columns of the model's encoders."""
+    meta, saved = checkpoint["meta"], checkpoint.get("familiarity")
+    return Reader(Hierarchy.from_dict(meta["hierarchy"]), meta["labels_per_class"], saved and Familiarity(spans, saved))

@@ -32,6 +32,7 @@ class Catalogue:
     Attributes:
         images: Absolute paths.
         parts: For each image, an index into `PARTS`.
+        groups: For each image, a number for the group that the labels give it, or -1.
         origins: For each image, the file (-1 if none) and row that gave its label.
         descriptions: What the taxonomy says about some of the finest classes.
     """
@@ -39,6 +40,7 @@ class Catalogue:
     images: list[str]
     labels: LabelTable
     parts: np.ndarray
+    groups: np.ndarray
     origins: np.ndarray
     sources: list[Records]
     problems: Problems
@@ -47,16 +49,19 @@ class Catalogue:
     def place(self, index: int) -> str:
         """Say where an image was named: "labels.csv, row 7", or "" if it was found in a folder."""
         source, number = self.origins[index]
-        return self.sources[source].place(number, "") if source >= 0 and number else ""
+        return self.sources[source].place(number, "") if source >= 0 and number > 0 else ""
 
     def rows(self, part: str) -> np.ndarray:
         return np.flatnonzero(self.parts == PARTS.index(part))
 
     def take(self, rows: np.ndarray) -> "Catalogue":
-        images = [self.images[row] for row in rows]
-        return replace(
-            self, images=images, labels=self.labels.take(rows), parts=self.parts[rows], origins=self.origins[rows]
-        )
+        arrays = {name: getattr(self, name)[rows] for name in ("parts", "groups", "origins")}
+        return replace(self, images=[self.images[row] for row in rows], labels=self.labels.take(rows), **arrays)
+
+    def suggested(self) -> np.ndarray:
+        """Return whether each image has its label from a table that `suggest` wrote."""
+        by_source = np.array([*(source.suggested for source in self.sources), False])
+        return by_source[self.origins[:, 0]] & (self.labels.depths > 0)
 
 
 @contextmanager
@@ -78,6 +83,7 @@ def read_catalogue(
     taxonomy: Labels | Hierarchy | None = None,
     levels: Sequence[str] | None = None,
     unknown: Sequence[str] | None = None,
+    group: str | None = None,
 ) -> Catalogue:
     """Read and cross-check labels. No image is opened, and errors in rows are collected, not raised.
 
@@ -85,6 +91,7 @@ def read_catalogue(
         labels: Files, folders and DataFrames, each perhaps paired with the part that all its images are in.
         images: Where relative paths start. Images there that no file lists are unlabelled.
         taxonomy: A file that all labels must agree with, or a model's tree, which they may extend.
+        group: The column that says which photos belong together, if it is not named "group".
     """
     problems, speller = Problems(), Speller(UNKNOWN_NAMES if unknown is None else unknown)
     require(not levels or len(set(map(fold_heading, levels))) == len(levels), "--levels names a level twice.")
@@ -104,16 +111,20 @@ def read_catalogue(
     for given in labels:
         file, part = given if isinstance(given, tuple) else (given, "")
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
-        sources.append(_read(_source(file), levels, known, speller, problems))
+        sources.append(_read(_source(file), levels, known, group, speller, problems))
         forced.append(part)
         if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
             raise HierMatchError(
                 f"{sources[-1].path} has a column {extra[0]}, which {sources[0].path} lacks. "
                 "Add it there, even if empty."
             )
+    if group is not None and all(source.groups is None for source in sources):
+        raise HierMatchError(f"--group names the column '{group}', which no label file has.")
     hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems)
 
     found: dict[str, tuple[Cells, str, int, int]] = {}
+    group_of: dict[str, int] = {}
+    group_numbers: dict[str, int] = {}
     for at, (source, part, placed) in enumerate(zip(sources, forced, paths, strict=True)):
         locate = Locator([*filter(None, [folder]), source.path.parent])
         for number, image, cells, stated in source.rows:
@@ -121,7 +132,9 @@ def read_catalogue(
                 entry = (path, part or stated, at, number)
                 if (earlier := found.setdefault(image := locate(image), entry)) is not entry:
                     found[image] = _merge(image, earlier, entry, sources, problems)
-        source.rows = ()
+                if source.groups and (name := source.groups.get(number)):
+                    group_of.setdefault(image, group_numbers.setdefault(name, len(group_numbers)))
+        source.rows, source.groups = (), None
     if folder is not None:
         passed_over: Counter[str] = Counter()
         locate = Locator([folder])
@@ -139,6 +152,7 @@ def read_catalogue(
         ordered,
         LabelTable.from_paths(hierarchy, (entry[0] for entry in entries)),
         np.fromiter((PARTS.index(entry[1] or "train") for entry in entries), np.int8),
+        np.fromiter((group_of.get(image, -1) for image in ordered), np.int64),
         np.fromiter((number for entry in entries for number in entry[2:]), np.int64).reshape(-1, 2),
         sources,
         problems,
@@ -160,13 +174,18 @@ def _by_finest_class(described: dict[Cells, Description], hierarchy: Hierarchy) 
 
 
 def _read(
-    path: Path | Frame, levels: Sequence[str] | None, known: Sequence[str] | None, speller: Speller, problems: Problems
+    path: Path | Frame,
+    levels: Sequence[str] | None,
+    known: Sequence[str] | None,
+    group: str | None,
+    speller: Speller,
+    problems: Problems,
 ) -> Records:
     if isinstance(path, Path) and path.is_dir():
         return read_nabirds(path) if is_nabirds(path) else read_folders(path, problems)
     if isinstance(path, Path) and path.suffix.lower() == ".json":
-        return read_coco(path, levels or known, problems)
-    return read_label_file(path, levels, known, speller, problems)
+        return read_coco(path, levels or known, group, problems)
+    return read_label_file(path, levels, known, group, speller, problems)
 
 
 def _merge(

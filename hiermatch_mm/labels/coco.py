@@ -10,8 +10,11 @@ from hiermatch_mm.labels.columns import RANKS
 from hiermatch_mm.labels.records import Cells, Problems, Record, Records, read_limited
 
 
-def read_coco(path: Path, levels: Sequence[str] | None, problems: Problems) -> Records:
-    """Levels are fields of the categories: by default every rank that they have, and then the species."""
+def read_coco(path: Path, levels: Sequence[str] | None, group: str | None, problems: Problems) -> Records:
+    """Levels are fields of the categories: by default every rank that they have, and then the species.
+
+    `group` is a field of the images.
+    """
     try:
         content = json.loads(read_limited(path))
     except (ValueError, RecursionError) as error:
@@ -43,8 +46,13 @@ def read_coco(path: Path, levels: Sequence[str] | None, problems: Problems) -> R
             missing = f"category {category}" if image in files else f"image {image}"
             problems.errors.append(f"{path}, annotation {number}: there is no {missing}.")
     annotated = {image for _, image, _, _ in rows}
-    rows += [(0, image, (), "") for image in files.values() if image not in annotated]
-    return Records(path, rows, list(levels), unit="annotation", classes=list(classes.values()))
+    # Rows with no annotation are numbered down from 0, so that each can have a group.
+    rows += [(-at, image, (), "") for at, image in enumerate(files.values()) if image not in annotated]
+    named = {
+        str(image["file_name"]): str(name) for image in images if (name := image.get(group or "group")) is not None
+    }
+    groups = {number: named[image] for number, image, _, _ in rows if image in named}
+    return Records(path, rows, list(levels), "annotation", list(classes.values()), groups=groups or None)
 
 
 def _entries(path: Path, content: dict[str, Any], key: str, fields: tuple[str, ...]) -> list[dict[str, Any]]:

@@ -57,6 +57,19 @@ def choose_levels(table: Table, others: Sequence[int], rows: Collection[Cells], 
     )
 
 
+def is_upper_level(table: Table, others: Sequence[int], column: int, rows: Collection[Cells], speller: Speller) -> bool:
+    """Whether one of the columns `others` is the only one, or holds whole classes of the finest level."""
+    others = [at for at in others if at == column or any(row[at].strip() for row in rows)]
+    if others == [column]:
+        return any(row[column].strip() for row in rows)
+    order = _nested_order(table, others, rows, speller)
+    if not order or order[-1] == column:
+        return False
+    pairs = {(fold(row[column]), fold(row[order[-1]])) for row in rows}
+    pairs = {pair for pair in pairs if all(key and not speller.is_unknown(key) for key in pair)}
+    return 1 < len({above for above, _ in pairs}) < len({below for _, below in pairs})
+
+
 def _nested_order(table: Table, columns: list[int], rows: Collection[Cells], speller: Speller) -> list[int] | None:
     headings = [re.sub(r"[_\-.]", " ", fold(table.header[at])) for at in columns]
     if len(columns) > MAX_LEVELS or any(not heading or _NOT_A_LEVEL.search(heading) for heading in headings):

@@ -6,7 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, named_columns
+from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, is_upper_level, named_columns
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
 from hiermatch_mm.labels.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
 from hiermatch_mm.labels.table import Frame, Table, read_table
@@ -29,6 +29,7 @@ def read_label_file(
     source: Path | Frame,
     levels: Sequence[str] | None,
     tree_levels: Sequence[str] | None,
+    group: str | None,
     speller: Speller,
     problems: Problems,
 ) -> Records:
@@ -42,10 +43,12 @@ def read_label_file(
     image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
     image, split = image_columns[0], table.find("split")
     rows = _padded(table, problems)
-    not_labels = (*image_columns, split, *map(table.find, _SUGGESTION_HEADINGS))
-    others = [at for at in range(len(table.header)) if at not in not_labels]
+    advice = list(map(table.find, _SUGGESTION_HEADINGS))
+    others = [at for at in range(len(table.header)) if at not in (*image_columns, split, *advice)]
+    grouping = _group_column(table, rows, others, group, levels or tree_levels, speller)
+    others = [at for at in others if at != grouping]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
-    rows = _without_formula_errors(table, rows, [image, split, *columns], speller, problems)
+    rows = _without_formula_errors(table, rows, [image, split, grouping, *columns], speller, problems)
     _require_whole_species(table, rows, columns, speller)
     unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
 
@@ -63,7 +66,13 @@ def read_label_file(
             elif "".join(labels).strip():
                 problems.errors.append(f"{path}, row {number}: it has labels but no image.")
 
-    return Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
+    found = Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
+    found.suggested = None not in advice
+    if grouping is not None:
+        keys = {cell: fold(cell) for cell in {cells[grouping] for _, cells in rows}}
+        keys = {cell: "" if speller.is_unknown(key) else key for cell, key in keys.items()}
+        found.groups = {number: keys[cells[grouping]] for number, cells in rows}
+    return found
 
 
 def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
@@ -126,6 +135,24 @@ def _without_formula_errors(
                     "the error of a formula. Mend it or clear it."
                 )
     return [row for row in rows if row[0] not in broken] if broken else rows
+
+
+def _group_column(
+    table: Table,
+    rows: list[tuple[int, Cells]],
+    others: Sequence[int],
+    name: str | None,
+    levels: Sequence[str] | None,
+    speller: Speller,
+) -> int | None:
+    """A column named "group" groups photos, unless it is plainly a level, as in "group, species"."""
+    column = table.find(name or "group")
+    if name is not None or column is None:
+        return column
+    if levels:
+        return None if "group" in map(fold_heading, levels) else column
+    sample = [cells for _, cells in rows[:: len(rows) // _SAMPLE + 1]]
+    return None if is_upper_level(table, others, column, sample, speller) else column
 
 
 def _choose(

@@ -35,6 +35,8 @@ class Records:
         any_level: A label of one name may be a class of any level.
         unused_ranks: Columns with the name of a rank that were not read.
         descriptions: What a taxonomy says about the class that each label names.
+        groups: The group that a row names, by its number. None if the source has no column for groups.
+        suggested: It is a table that `suggest` wrote.
     """
 
     path: Path
@@ -45,6 +47,8 @@ class Records:
     any_level: bool = False
     unused_ranks: list[str] = field(default_factory=list)
     descriptions: dict[Cells, Description] = field(default_factory=dict)
+    groups: dict[int, str] | None = None
+    suggested: bool = False
 
     def place(self, number: int, image: str) -> str:
         return f"{self.path}, {self.unit} {number}" if self.unit else image

@@ -31,8 +31,12 @@ def class_tree(hierarchy: Hierarchy, labels: Sequence[Sequence[int]], held_out: 
         images, right = (np.bincount(truth[rows], minlength=size).tolist() for rows in (truth >= 0, truth == found))
         for at, (name, parent) in enumerate(zip(hierarchy.names[level], hierarchy.parents[level], strict=True)):
             siblings[parent].append(Node(name, labels[level][at], images[at], right[at], below.get(at, [])))
-        below = {parent: _in_runs(nodes) for parent, nodes in siblings.items()}
+        below = {parent: _in_runs(sorted(nodes, key=_worst_first)) for parent, nodes in siblings.items()}
     return below[-1]
+
+
+def _worst_first(node: Node) -> float:
+    return node.right / node.images if node.images else 2
 
 
 def _in_runs(nodes: list[Node]) -> list[Node]:
@@ -51,6 +55,40 @@ def _in_runs(nodes: list[Node]) -> list[Node]:
             for run in runs
         ]
     )
+
+
+@dataclass(frozen=True)
+class Weak:
+    """A class, its held-out images and hits, and its commonest mistake."""
+
+    name: str
+    images: int
+    right: int
+    taken_for: str
+
+
+def weakest_classes(hierarchy: Hierarchy, held_out: Guesses, count: int) -> list[Weak]:
+    """Return the deepest scored classes that have mistakes. One miss of one is less sure a weakness than 8 of 10."""
+    level = max(int((held_out.labels != UNKNOWN).any(axis=0).sum()) - 1, 0)
+    known, size, paths = held_out.labels[:, level] != UNKNOWN, hierarchy.sizes[level], hierarchy.paths[level]
+    truth, found = held_out.labels[known, level], held_out.paths[known, level]
+    images, right = np.bincount(truth, minlength=size), np.bincount(truth[truth == found], minlength=size)
+    wrong, uses = np.flatnonzero(right < images), Counter(hierarchy.names[level])
+
+    def name(at: int) -> str:
+        """An epithet, or a name that repeats, says little without its parent."""
+        own = paths[at][-1]
+        return " > ".join(paths[at][-2:]) if uses[own] > 1 or (own.islower() and own.isalpha()) else own
+
+    return [
+        Weak(
+            name(at),
+            int(images[at]),
+            int(right[at]),
+            name(int(np.bincount(found[(truth == at) & (found != at)]).argmax())),
+        )
+        for at in wrong[np.argsort((right[wrong] + 2) / (images[wrong] + 2), kind="stable")[:count]]
+    ]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ _COUNT, _SIDE = 24, 96
 def worst_mistakes(guesses: Guesses, images: Images, hierarchy: Hierarchy) -> list[dict[str, Any]]:
     """Return those that go wrong highest in the tree, and of those the most confident.
 
-    Each has a thumbnail and, if it is a file, the size and checksum by which `with_thumbnails` finds it again.
+    Each has a thumbnail. A file also has its bare name, and the size and checksum by which it is found again.
     """
     wrong = (guesses.paths != guesses.labels) & (guesses.labels != UNKNOWN)
     rows = np.flatnonzero(wrong.any(axis=1))
@@ -47,7 +47,7 @@ def worst_mistakes(guesses: Guesses, images: Images, hierarchy: Hierarchy) -> li
         )
         if isinstance(images, FileImages):
             path = images.paths[guesses.images[row]]
-            mistakes[-1] |= {"bytes": os.path.getsize(path), "sha256": checksum(path)}
+            mistakes[-1] |= {"name": _name(path), "bytes": os.path.getsize(path), "sha256": checksum(path)}
     return mistakes
 
 
@@ -63,10 +63,14 @@ def with_thumbnails(mistakes: Sequence[dict[str, Any]], folders: Sequence[str | 
     shown = [dict(mistake) for mistake in mistakes]
     for mistake in shown:
         if photo := found.get(mistake.get("sha256")):
-            mistake |= {"jpeg": _thumbnail(read_image(photo, (3, _SIDE, _SIDE))), "name": os.path.basename(photo)}
+            mistake |= {"jpeg": _thumbnail(read_image(photo, (3, _SIDE, _SIDE))), "name": _name(photo)}
     if missing := sum("jpeg" not in mistake for mistake in shown):
         warnings.warn(f"The photos of {missing} of the {len(shown)} mistakes were not found.", Notice, stacklevel=1)
     return shown
+
+
+def _name(path: str) -> str:
+    return os.fsencode(os.path.basename(path)).decode(errors="replace")  # a file's name need not be valid text
 
 
 def _thumbnail(pixels: np.ndarray) -> str:

@@ -9,10 +9,12 @@ from jinja2 import Environment, StrictUndefined
 from hiermatch_mm.artifacts.checkpoint import Checkpoint
 from hiermatch_mm.artifacts.history import Entry
 from hiermatch_mm.evaluation import Guesses
-from hiermatch_mm.evaluation.answers import calibrate, score_answers
+from hiermatch_mm.evaluation.calibration import calibrate
+from hiermatch_mm.evaluation.trials import Trials
 from hiermatch_mm.reports import plots
-from hiermatch_mm.reports.classes import class_tree, confusions
+from hiermatch_mm.reports.classes import class_tree, confusions, weakest_classes
 from hiermatch_mm.reports.evidence import describe_evidence
+from hiermatch_mm.reports.summary import summarise
 from hiermatch_mm.structures import Hierarchy
 
 
@@ -23,6 +25,7 @@ def render(
     hierarchy = Hierarchy.from_dict(meta["hierarchy"])
     levels = hierarchy.levels
     held_out = Guesses.from_tensors(checkpoint["held_out"]) if "held_out" in checkpoint else None
+    trials = Trials.from_checkpoint(checkpoint)
     logged = [entry for entry in history if entry["kind"] == "train" and f"{levels[-1]}/pass_rate" in entry]
     training = meta["labels"]["training"]
     guessed = [level for level, count in zip(levels, training["labelled"], strict=True) if count < training["images"]]
@@ -32,6 +35,8 @@ def render(
     page = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8")).render(
         title=title,
         meta=meta,
+        summary=summarise(checkpoint, metrics.get("test")),
+        weakest=weakest_classes(hierarchy, held_out, 10) if held_out else [],
         evidence=describe_evidence(meta) if "evidence" in meta else None,
         hierarchy=hierarchy,
         training=training,
@@ -46,12 +51,12 @@ def render(
         tree=class_tree(hierarchy, meta["labels_per_class"], held_out),
         confusions=confusions(hierarchy, held_out) if held_out else [],
         mistakes=mistakes,
-        depth_plot=plots.accuracy_against_depth(held_out, levels) if held_out else None,
-        targets=[_answers(held_out, accuracy) for accuracy in (0.8, 0.9, 0.95)] if held_out else [],
+        depth_plot=plots.accuracy_against_depth(trials, calibrate(trials, 0.9)[0], levels) if trials else None,
+        targets=[_answers(trials, accuracy) for accuracy in (0.8, 0.9, 0.95)] if trials else [],
     )
     return page.encode(errors="replace")  # a file's name need not be valid text
 
 
-def _answers(held_out: Guesses, accuracy: float) -> dict[str, Any]:
-    threshold, caveat = calibrate(held_out, accuracy)
-    return {"accuracy": accuracy, "caveat": caveat, "shares": score_answers(held_out, threshold)[1]}
+def _answers(trials: Trials, accuracy: float) -> dict[str, Any]:
+    thresholds, caveat = calibrate(trials, accuracy)
+    return {"accuracy": accuracy, "caveat": caveat, "shares": trials.score(thresholds)[1]}

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hiermatch_mm.artifacts.history import Entry
-from hiermatch_mm.evaluation import Guesses
-from hiermatch_mm.evaluation.answers import score_answers
+from hiermatch_mm.evaluation.answers import Thresholds
+from hiermatch_mm.evaluation.trials import Trials
 
 
 def learning_curves(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
@@ -55,12 +56,11 @@ def confidence_over_time(history: Sequence[Entry], levels: Sequence[str]) -> str
     return _encode(figure)
 
 
-def accuracy_against_depth(held_out: Guesses, levels: Sequence[str]) -> str | None:
-    """Sweep the confidence that an answer needs."""
+def accuracy_against_depth(trials: Trials, others: Thresholds, levels: Sequence[str]) -> str | None:
+    """Sweep the confidence that an answer needs, with the other thresholds as they are."""
     thresholds = np.concatenate([[0], np.linspace(0.05, 0.99, 48)])
-    points = [
-        point for point in (score_answers(held_out, threshold) for threshold in thresholds) if point[0] is not None
-    ]
+    points = [trials.score(replace(others, confidence=threshold)) for threshold in thresholds]
+    points = [point for point in points if point[0] is not None]
     if not points:
         return None
     shares = np.array([share for _, share in points])

@@ -3,5 +3,6 @@
 from hiermatch_mm.structures.batch import Batch, BatchPlan, Rows, ViewBatch
 from hiermatch_mm.structures.hierarchy import Description, Hierarchy
 from hiermatch_mm.structures.label_table import UNKNOWN, LabelTable
+from hiermatch_mm.structures.provenance import Provenance
 
-__all__ = ["UNKNOWN", "Batch", "BatchPlan", "Description", "Hierarchy", "LabelTable", "Rows", "ViewBatch"]
+__all__ = ["UNKNOWN", "Batch", "BatchPlan", "Description", "Hierarchy", "LabelTable", "Provenance", "Rows", "ViewBatch"]

@@ -108,6 +108,11 @@ class Hierarchy:
             carried = np.where(same & (np.bincount(parents)[parents] == 1), carried[parents] + 1, 0)
         return carried
 
+    def real_classes(self) -> list[np.ndarray]:
+        """By level, whether each class is one of that level, and was not just carried down to it."""
+        lengths, lineages = self.depth - self.carried_levels(), self.lineages()
+        return [np.bincount(lineages[:, level], lengths > level) > 0 for level in range(self.depth)]
+
     def finest(self, depth: int) -> "Hierarchy":
         """Keep the `depth` finest levels, with the same class indices.
 

@@ -18,7 +18,7 @@ from hiermatch_mm.errors import HierMatchError, Notice
 from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.structures import Description
 from tests.support.encoders import write_clip
-from tests.support.photos import ANIMALS, LEVELS, TINY, contents, hiermatch, table, write_animals, write_table
+from tests.support.photos import ANIMALS, LEVELS, TINY, contents, hiermatch, photo, table, write_animals, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Answers are not calibrated")
 RESNET = dict(name="test_resnet", pretrained=False, image_size=32)
@@ -34,7 +34,7 @@ def truth(tmp_path, monkeypatch):
 def test_it_keeps_every_label_and_needs_no_steps(truth):
     with pytest.warns(Notice, match="--steps has no effect"):
         predictor = hiermatch_mm.fit("labels.csv", "model", steps=5, **TINY)
-    assert predictor.meta["labels"]["training"]["labelled"] == [45, 35, 30] and len(predictor.held_out.labels) == 45
+    assert predictor.meta["labels"]["training"]["labelled"] == [45, 35, 30] and len(predictor.trials) == 30
     assert {found.image: found.names for found in predictor.predict(truth)} == truth
     assert [path.name for path in Path("model").iterdir() if path.is_dir()] == []
 
@@ -156,7 +156,7 @@ def test_images_in_memory_predict_as_their_files_do():
 
 def test_the_research_tools_take_a_frozen_config(capsys):
     dataset = dict(labels="truth.csv", test="test.csv")
-    write_table("test.csv", [["image", "species"], [shutil.copy("photos/0_0.png", "copy.png"), "leo"]])
+    write_table("test.csv", [["image", "species"], [photo("new.png", (220, 40, 40), seed=999), "leo"]])
     Path("mine.py").write_text(
         f'_base_ = "{{{{$HIERMATCH_CONFIGS:}}}}/recipes/frozen.py"\ndataset = {dataset}\n'
         f"model = dict(encoders=[{RESNET}])\nsplit = dict(budget=(10, 20))\n"
@@ -170,7 +170,7 @@ def test_the_research_tools_take_a_frozen_config(capsys):
     hiermatch("test", "mine.py", "work_dirs/mine/best.pth", "--out", "scores.json")
     hiermatch("report", "work_dirs/mine", "--out", "page.html")
     metrics = json.loads(Path("work_dirs/mine/metrics.json").read_text())
-    assert json.loads(Path("scores.json").read_text()) == metrics["test"] and metrics["val"]["images"] == 10
+    assert json.loads(Path("scores.json").read_text()) == metrics["test"] and metrics["val"]["images"] >= 10
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A model folder can be handed to anyone, and those of version 1 still open."""
+"""A model folder can be handed to anyone, and those of earlier versions still open."""
 
 import base64
 import io
@@ -88,13 +88,15 @@ def test_thumbnails_are_made_on_request_outside_it(capsys):
 
 
 @pytest.mark.parametrize("recipe", ["frozen", "finetune", "scratch"])
-def test_version_1_predicts_as_it_did_and_can_be_replaced(version_1, recipe):
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_version_predicts_as_it_did_and_can_be_replaced(version, recipe):
+    shutil.unpack_archive(FIXTURES / f"fits_v{version}.zip")
     expected = json.loads(Path("expected.json").read_text())[recipe]
     for found in hiermatch_mm.Predictor(recipe).predict(list(expected)):
         assert list(found.names) == expected[found.image]["names"]
         assert found.confidence == pytest.approx(expected[found.image]["confidence"], abs=1e-4)
     hiermatch("report", recipe, "--out", "page.html")
-    assert len(thumbnails("page.html")) == len(json.loads(Path(recipe, "mistakes.json").read_text()))
+    assert len(thumbnails("page.html")) == Path(recipe, "mistakes.json").read_text().count('"jpeg"')
 
     hiermatch("predict", recipe, "photos", "--out", f"{recipe}/found.csv")  # this starts a record there
     quick_fit(out=recipe, overwrite=True, steps=1)
@@ -120,7 +122,7 @@ def test_a_fit_that_version_1_stopped_goes_on(version_1, capsys):
     with pytest.raises(HierMatchError, match="its own --recipe"):
         hiermatch_mm.fit("labels.csv", "stopped", resume=True, **TINY)
     predictor = quick_fit(out="stopped", steps=60, resume=True)
-    assert "at step 9" in capsys.readouterr().out and predictor.meta["val"]["top1"] == 100
+    assert "at step 9" in capsys.readouterr().out and predictor.trials.reading.paths.equal(predictor.trials.labels)
     assert not Path("stopped/run").exists()
 
 

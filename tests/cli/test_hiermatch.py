@@ -70,7 +70,7 @@ def test_check(truth, capsys):
 
 
 def test_a_moved_model_predicts_real_paths_and_marks_bad_images(model, truth, capsys):
-    assert json.loads(Path("model/metrics.json").read_text())["val"]["images"] == 5
+    assert json.loads(Path("model/metrics.json").read_text())["no_score"].endswith("are too few")
     shutil.move(model, "moved")
     Path("labels.csv").unlink()
     Path("photos/broken.jpg").write_text("?")
@@ -136,7 +136,9 @@ def test_the_test_tool_predict_and_onnx_agree(truth, recipe):
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     pixels = np.stack([Image.open(row[0]).resize((32, 32), Image.BICUBIC) for row in tested]).transpose(0, 3, 1, 2)
     for count in (1, len(pixels)):
-        paths, confidence, _ = session.run(None, {"images": pixels[:count]})
+        paths, confidence, _, depths, novelty = session.run(None, {"images": pixels[:count]})
+        assert [[None, *LEVELS][depth] for depth in depths] == [row.answer_level for row in predictions[:count]]
+        assert np.allclose(novelty, [row.novelty for row in predictions[:count]], atol=1e-3)
         assert [tuple(map(list.__getitem__, classes, path)) for path in paths] == [
             row.names for row in predictions[:count]
         ]

@@ -33,8 +33,7 @@ def _photos(tmp_path):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_replaces_only_its_own_unedited_output(command, capsys, monkeypatch):
-    monkeypatch.setattr("hiermatch_mm.apis.advising.out_of_fold", lambda *_: ())  # its ranking does not matter here
+def test_a_command_replaces_only_its_own_unedited_output(command, capsys):
     arguments, out = COMMANDS[command][0], Path(COMMANDS[command][1])
     out.write_text("a month of work")
     hiermatch(*arguments, "--out", out, code=1)

@@ -27,7 +27,7 @@ def test_the_frozen_cifar_config_runs(tmp_path):
     write_cifar(tmp_path / "data" / "cifar100")
     options = {"dataset.image_size": 14, "model.encoders.0.pretrained": False, "split.budget": (100, 0)}
     cfg = load_config(CONFIGS / "hiermatch_plus" / "frozen_dinov2_cifar100.py", options | {"work_dir": "run"})
-    assert train(cfg)["val"]["images"] == 100
+    assert train(cfg)["val"]["superclass/images"] == 100
 
 
 @pytest.mark.parametrize("name", CIFAR)

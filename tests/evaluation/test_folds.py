@@ -1,19 +1,29 @@
 import numpy as np
-import torch
+import pytest
 
-from hiermatch_mm.evaluation.folds import out_of_fold
+from hiermatch_mm.evaluation.folds import as_taught, make_folds
+from hiermatch_mm.structures import LabelTable
 from tests.support.batches import partly_labelled
 from tests.support.parts import tree
 
 
-def test_each_label_is_scored_once_by_a_head_that_saw_all_but_its_fold():
-    labels, fitted_on = partly_labelled(tree(2, 3), [7, 5, 11]).labels, []
+@pytest.mark.parametrize("seed", range(5))
+def test_each_label_is_scored_once_by_a_head_that_saw_all_but_its_folds_groups(seed):
+    labels = partly_labelled(tree(2, 3), [17, 15, 21]).labels
+    groups = np.random.default_rng(seed).integers(25, size=len(labels))
+    folds = make_folds(labels, groups, labels.labelled(0), 3, seed)
+    assert sorted(row for _, hidden in folds for row in hidden) == labels.labelled(0).tolist()
+    for kept, hidden in folds:
+        assert kept.tolist() == np.flatnonzero(~np.isin(groups, groups[hidden])).tolist()
 
-    def fit(features, part):
-        assert np.array_equal(part.values, labels.values[features.numpy()])
-        fitted_on.append(features.tolist())
-        return lambda features: torch.zeros(len(features), 6)
 
-    folds = [rows.tolist() for rows, _ in out_of_fold(fit, torch.arange(23), labels, 3)]
-    assert sorted(row for fold in folds for row in fold) == labels.labelled(0).tolist()
-    assert [sorted(fold + rest) for fold, rest in zip(folds, fitted_on, strict=True)] == [list(range(23))] * 3
+def test_classes_are_spread_evenly():
+    classes = np.arange(6).repeat([2, 3, 5, 7, 10, 11])
+    folds = make_folds(LabelTable.from_finest(tree(2, 3), classes), np.arange(38), np.arange(38), 5)
+    counts = np.array([np.bincount(classes[hidden], minlength=6) for _, hidden in folds])
+    assert np.ptp(counts, axis=0).max() == 1 and np.ptp(counts.sum(axis=1)) == 1
+
+
+def test_a_label_counts_only_as_deep_as_it_was_taught():
+    held_out, taught = (LabelTable.from_finest(tree(2, 2), np.array(classes)) for classes in ([0, 1, 2, -1], [0]))
+    assert as_taught(held_out, taught).depths.tolist() == [2, 1, 0, 0]

@@ -56,7 +56,7 @@ def test_a_table_can_refine_folders():
 
 def test_top_folders_can_be_the_splits():
     for name in ("train/A/B/x.png", "train/A/train/x.png", "test/A/B/y.png", "unlabelled/cam1/z.png"):
-        photo(f"root/{name}")
+        photo(f"root/{name}", seed=len(name))
     data = Photos("root", levels=["kind", "sort"]).load()
     assert (len(data.train), len(data.test), data.val) == (3, 1, None)
     assert data.hierarchy.names == (("A",), ("B", "train"))

@@ -9,7 +9,7 @@ import pytest
 import hiermatch_mm
 from hiermatch_mm.artifacts.history import append_entry, read_history
 from hiermatch_mm.evaluation import Guesses
-from hiermatch_mm.reports.classes import class_tree, confusions
+from hiermatch_mm.reports.classes import Weak, class_tree, confusions, weakest_classes
 from tests.support.parts import tree
 from tests.support.photos import hiermatch, write_animals
 from tests.support.runs import load
@@ -20,10 +20,15 @@ GUESSES = Guesses(
 )
 
 
-def test_the_tree_counts_each_level_on_its_own_labels():
+def test_the_tree_counts_each_level_on_its_own_labels_worst_first():
     first, second = class_tree(tree(2, 2), [[9, 8], [4, 3, 2, 1]], GUESSES)
     found = [(node.labels, node.images, node.right) for node in (first, *first.children, second)]
-    assert found == [(9, 5, 4), (4, 3, 1), (3, 1, 0), (8, 1, 1)]
+    assert found == [(9, 5, 4), (3, 1, 0), (4, 3, 1), (8, 1, 1)]
+
+
+def test_the_weakest_classes_have_the_surest_mistakes():
+    first, second = weakest_classes(tree(2, 2), GUESSES, 5)
+    assert (first, second.name) == (Weak("c0000", 3, 1, "c0001"), "c0001")
 
 
 def test_confusions_are_grouped_by_parent():
@@ -62,7 +67,7 @@ def test_it_says_when_nothing_passes(run, validate):
     run(options={"model.algorithm.threshold": 1}, validate=validate)
     hiermatch("report", "run", "--out", "page.html")
     page = Path("page.html").read_text()
-    assert "No pseudo-label ever passed at level0, level1" in page and ("accuracy there is unknown" in page) != validate
+    assert "No pseudo-label ever passed at level0, level1" in page and ("accuracy is unknown" in page) != validate
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 
@@ -83,7 +88,14 @@ def browser():
 @pytest.mark.extra
 def test_in_a_browser_names_stay_text_and_the_tree_opens(tmp_path, browser):
     write_animals(tmp_path)
-    hiermatch_mm.fit("labels.csv", "model", recipe="scratch", steps=2, image_size=8, options={"split.val_size": 0.5})
+    hiermatch_mm.fit(
+        "labels.csv",
+        "model",
+        recipe="scratch",
+        steps=2,
+        image_size=8,
+        options={"split.val_size": 0.5, "dataset.find_groups": False},
+    )
     hiermatch("report", "model", "--photos", "photos", "--out", "page.html")
     browser.goto(Path("page.html").resolve().as_uri())
     assert f"{load('model/model.pth')['meta']['val']['top1']:.1f}%" in browser.inner_text("#summary")

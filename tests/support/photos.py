@@ -29,6 +29,12 @@ def photo(path, colour=(90, 90, 90), size=(40, 30), seed=0):
     return Path(path)
 
 
+def scene(seed):
+    """Smooth patches of colour, unlike any other seed's."""
+    patches = np.random.default_rng(seed).integers(230, size=(8, 8, 3), dtype=np.uint8)
+    return Image.fromarray(patches).resize((96, 96), Image.BICUBIC)
+
+
 def write_table(path, rows, **dialect):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file, **dialect).writerows(rows)

@@ -13,7 +13,7 @@ from mmengine.runner import Runner
 from hiermatch_mm.algorithms.base import is_loss
 from hiermatch_mm.artifacts.history import append_entry
 from hiermatch_mm.errors import require
-from hiermatch_mm.progress import progress_bar
+from hiermatch_mm.progress import announce, progress_bar
 from hiermatch_mm.registry import HOOKS
 from hiermatch_mm.structures import Batch
 
@@ -22,7 +22,7 @@ from hiermatch_mm.structures import Batch
 class LevelLoggerHook(Hook):
     """Logs each level's terms, images per second and time left, as means over `interval` steps.
 
-    With `progress_bar`, a terminal shows a bar in place of those lines. The log file still has them.
+    With `progress_bar`, those lines go only to the log file, and the console shows how far the run is.
     """
 
     priority = "BELOW_NORMAL"
@@ -36,6 +36,8 @@ class LevelLoggerHook(Hook):
     def before_train(self, runner: Runner) -> None:
         if runner.rank == 0:
             append_entry(runner.folder.history, "start", runner.iter, {})
+        if self.progress_bar:
+            runner.quieten()
         for notice in runner.data.notices:
             runner.logger.warning(notice)
         train, hierarchy = runner.data.train, runner.data.hierarchy
@@ -51,8 +53,7 @@ class LevelLoggerHook(Hook):
             + (f" This is not the config's global batch of {planned}." if planned not in (None, total) else "")
         )
         self._start = self._last = (runner.iter, time.perf_counter())
-        if self.progress_bar and sys.stderr.isatty():
-            runner.while_training.enter_context(runner.file_log_only())
+        if self.progress_bar:
             self._advance = runner.while_training.enter_context(progress_bar("Training", runner.max_iters))
             self._advance(runner.iter)
 
@@ -65,6 +66,9 @@ class LevelLoggerHook(Hook):
         now = time.perf_counter()
         seconds = (now - self._last[1]) / (step - self._last[0])
         left = (now - self._start[1]) / (step - self._start[0]) * (runner.max_iters - step)
+        tenths = [10 * at // runner.max_iters for at in (self._last[0], step)]
+        if self.progress_bar and runner.rank == 0 and not sys.stderr.isatty() and tenths[0] < tenths[1] < 10:
+            announce(f"Training: {step / runner.max_iters:.0%} done, {timedelta(seconds=round(left))} left.")
         self._last = (step, now)
         scalars = {
             "lr": runner.optim_wrapper.param_groups[-1]["lr"],

@@ -1,0 +1,69 @@
+"""Adds to a fitted model its score, and what its answers go by."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hiermatch_mm.artifacts.checkpoint import ASSESSED_VERSION, to_plain
+from hiermatch_mm.artifacts.model_folder import Fitted
+from hiermatch_mm.datasets import ImageSet, Splits
+from hiermatch_mm.datasets.file_images import FileImages
+from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.devices import choose_device
+from hiermatch_mm.features.assessment import Assessment, Examples, Taught, assess
+from hiermatch_mm.features.embedder import Embedder
+from hiermatch_mm.features.model import restore_model
+from hiermatch_mm.reports.mistakes import worst_mistakes
+
+_PER_CLASS, _OTHERS = 100, 2000
+
+
+def examples_of(embedder: Embedder, images: ImageSet) -> Examples:
+    return Examples(embedder.embed(images.pictures()), images.labels, images.provenance)
+
+
+def with_assessment(fitted: Fitted, model: Taught, data: Splits, found: Assessment | None, scored: ImageSet) -> Fitted:
+    """`found` is the assessment on the images `scored`, if there is one."""
+    assert model.reader.familiarity is not None
+    meta = fitted.checkpoint["meta"] | {"version": ASSESSED_VERSION}
+    checkpoint = fitted.checkpoint | {"meta": meta, "familiarity": model.reader.familiarity.state_dict()}
+    if isinstance(data.train.images, FileImages):
+        checkpoint["trained_on"] = torch.from_numpy(
+            np.unique(data.train.provenance.contents[data.train.labels.depths > 0])
+        )
+    if found is None:
+        return replace(fitted, checkpoint=to_plain(checkpoint))
+    guesses = replace(found.guesses, images=scored.indices[found.guesses.images])
+    meta |= {"val": found.scores, "assessment": found.notes()}
+    checkpoint |= {"held_out": guesses.to_tensors(), "trials": found.trials.to_tensors()}
+    metrics = fitted.metrics | {"val": found.scores, **found.notes()}
+    mistakes = worst_mistakes(guesses, scored.images, data.hierarchy)
+    return replace(fitted, checkpoint=to_plain(checkpoint), metrics=metrics, mistakes=mistakes)
+
+
+def assess_network(fitted: Fitted, data: Splits, device: str | None, is_val_given: bool) -> Fitted:
+    """Embed the validation images, and enough training images to know each class and its share."""
+    chosen = choose_device(device)
+    network = restore_model(fitted.checkpoint, Path("model.pth")).to(chosen)
+    embedder, labels = Embedder(network.encoders, chosen, network.amp), data.train.labels
+
+    @torch.no_grad()
+    def classify(features: Tensor) -> Tensor:
+        return network.classify(features.to(chosen)).cpu()
+
+    rng, fine, others = np.random.default_rng(0), labels.labelled(-1), labels.unlabelled(-1)
+    kept = fine[spread_evenly(labels.values[fine, -1], rng)[0] < _PER_CLASS]
+    sample = rng.permutation(others)[:_OTHERS]
+    train = examples_of(embedder, data.train.take(np.concatenate([kept, sample])))
+    model = Taught.of(classify, train, embedder.spans, [1.0])
+    if not data.val:
+        return with_assessment(fitted, model, data, None, data.train)
+    sizes = (
+        np.bincount(model.classes[len(kept) :], minlength=data.hierarchy.sizes[-1]) * len(others) / max(len(sample), 1)
+    )
+    sizes += labels.per_class()[-1] + data.val.labels.per_class()[-1]
+    found = assess(model, train, examples_of(embedder, data.val), sizes=None if is_val_given else sizes)
+    return with_assessment(fitted, model, data, found, data.val)

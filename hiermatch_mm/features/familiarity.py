@@ -1,0 +1,129 @@
+"""How like each known class an image is. A head cannot say: its probabilities add up to 1 for any image."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.features.linear import unit_features
+from hiermatch_mm.structures import UNKNOWN, LabelTable
+
+_PER_CLASS, _FOR_SPREAD = 100, 10_000
+_SHRINKAGE, _PRIOR_IMAGES = 5, 3
+_LOOSEST_RATIO = 0.8
+
+
+class Familiarity(nn.Module):
+    """Holds means of classes, and no single image's features unless a class has only one.
+
+    Attributes:
+        whitening: `[features, features]`, which damps the directions in which images of one class differ.
+        prototypes: Whitened means, scaled so that a typical image of the class scores 1. There is a row for each
+            class, and another for each only child that stands in for images of its parent.
+        second_rows: `[classes]`: that other row, or else the class's own.
+        contrasts: `[n + 1, features]`. One is for each only child, and is positive for images that are like it
+            and not just like its parent. The first is zero.
+        contrast_rows: `[classes, levels]`: the row of `contrasts` for each finest class's ancestors.
+    """
+
+    centre: Tensor
+    whitening: Tensor
+    prototypes: Tensor
+    second_rows: Tensor
+    contrasts: Tensor
+    contrast_rows: Tensor
+
+    def __init__(self, spans: Sequence[slice], tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.spans = spans
+        for name in ("centre", "whitening", "prototypes", "second_rows", "contrasts", "contrast_rows"):
+            self.register_buffer(name, tensors[name])
+
+    def forward(self, features: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the likeness `[n, classes]`, and `[n, levels]` whether each passes for its class's ancestors."""
+        units = unit_features(features - self.centre, self.spans)
+        passes = (units @ self.contrasts.T).gather(1, self.contrast_rows[classes]) >= 0
+        likeness = normalize(units @ self.whitening) @ self.prototypes.T
+        return torch.maximum(likeness[:, : len(self.second_rows)], likeness[:, self.second_rows]), passes
+
+    @classmethod
+    def fit(
+        cls, features: Tensor, labels: LabelTable, classes: np.ndarray, spans: Sequence[slice], shares: Sequence[float]
+    ) -> "Familiarity":
+        """`classes` is each image's finest label or pseudo-label, and `shares` how much each encoder counts."""
+        size, rng = labels.hierarchy.sizes[-1], np.random.default_rng(0)
+        ranks = spread_evenly(classes * (labels.hierarchy.depth + 1) + labels.depths, rng)[0]
+        # Images with no label may be of new classes, which would then seem known. They count only where none has one.
+        usable = (labels.depths > 0) | ~np.isin(classes, classes[labels.depths > 0])
+        rows = rng.permutation(np.flatnonzero(usable & (ranks < _PER_CLASS)))
+        features, labels, members = features[rows], labels.take(rows), torch.from_numpy(classes[rows])
+        centre = _means(features, members, size)[members.unique()].mean(dim=0) * (len(members.unique()) > 1)
+        scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
+        units = unit_features(features.sub_(centre), spans).mul_(scales)
+
+        contrasts, contrast_rows = _contrasts(units, labels)
+        passes = ((units @ contrasts.T).gather(1, contrast_rows[members]) >= 0).all(dim=1)
+        apart = ~passes & torch.from_numpy(labels.values[:, -1] == UNKNOWN)
+        split, second_rows = members[apart].unique(), torch.arange(size)
+        second_rows[split] = size + torch.arange(len(split))
+        members, size = torch.where(apart, second_rows[members], members), size + len(split)
+
+        residuals = units[:_FOR_SPREAD] - _means(units, members, size)[members[:_FOR_SPREAD]]
+        variances, axes = torch.linalg.eigh((residuals.T @ residuals).double() / len(residuals))
+        whitening = (axes / (variances.clamp(min=0) + _SHRINKAGE * variances.mean() + 1e-4).sqrt()).float()
+        tensors = {
+            "centre": centre,
+            "whitening": scales[:, None] * whitening,
+            "prototypes": _prototypes(normalize(units @ whitening), members, size),
+            "second_rows": second_rows,
+            "contrasts": scales * contrasts,
+            "contrast_rows": contrast_rows,
+        }
+        return cls(spans, tensors)
+
+
+def _sums(values: Tensor, members: Tensor, size: int) -> Tensor:
+    return values.new_zeros(size, *values.shape[1:]).index_add_(0, members, values)
+
+
+def _means(values: Tensor, members: Tensor, size: int) -> Tensor:
+    return _sums(values, members, size) / torch.bincount(members, minlength=size).clamp(min=1)[:, None]
+
+
+def _prototypes(units: Tensor, members: Tensor, size: int) -> Tensor:
+    sums, counts = _sums(units, members, size), torch.bincount(members, minlength=size)
+    if not (shared := counts[members] > 1).any():  # then the nearest other class is all there is to go by
+        nearest = (units[:1000] @ units.T).fill_diagonal_(0).amax(dim=1)
+        return normalize(sums) / nearest.mean().clamp(min=0.1)
+    own = (units * normalize(sums[members] - units)).sum(dim=1)[shared]  # to the mean of the class's other images
+    typical = (_sums(own, members[shared], size) + _PRIOR_IMAGES * own.mean()) / (counts * (counts > 1) + _PRIOR_IMAGES)
+    return normalize(sums) / typical.clamp(min=0.1)[:, None]
+
+
+def _contrasts(units: Tensor, labels: LabelTable) -> tuple[Tensor, Tensor]:
+    """Set each only child's own images against those that are labelled with its parent and no further.
+
+    An image must be about as like the former as the latter. If the two sets differ, or one image cannot show
+    whether they do, it must be more like the former.
+    """
+    hierarchy, given = labels.hierarchy, labels.as_given()
+    contrasts, rows = [torch.zeros(1, units.shape[1])], [np.zeros(hierarchy.sizes[0], dtype=np.int64)]
+    for level, counts in enumerate(given.per_class()[1:], start=1):
+        parents, above = np.array(hierarchy.parents[level]), hierarchy.sizes[level - 1]
+        own, rest = np.flatnonzero(given.values[:, level] != UNKNOWN), np.flatnonzero(given.depths == level)
+        is_only = (counts > 0) & (np.bincount(parents, counts > 0)[parents] == 1)
+        only = np.flatnonzero(is_only & np.isin(parents, given.values[rest, level - 1]))
+        ours = _means(units[own], torch.from_numpy(given.values[own, level]), len(parents))[only]
+        theirs = _means(units[rest], torch.from_numpy(given.values[rest, level - 1]), above)[parents[only]]
+        count = torch.from_numpy(counts[only])
+        within = (count * ours.square().sum(dim=1) - 1) / (count - 1).clamp(min=1)  # the mean cosine of two of them
+        apart = within / (ours * theirs).sum(dim=1).clamp(min=1e-3) - 1
+        ratio = torch.where(count > 1, (_LOOSEST_RATIO + 2 * apart).clamp(_LOOSEST_RATIO, 1), 1)
+        rows.append(np.zeros(len(parents), dtype=np.int64))
+        rows[-1][only] = sum(map(len, contrasts)) + np.arange(len(only))
+        contrasts.append(ours - ratio[:, None] * theirs)
+    by_class = [found[ancestors] for found, ancestors in zip(rows, hierarchy.lineages().T, strict=True)]
+    return torch.cat(contrasts), torch.from_numpy(np.stack(by_class, axis=1))

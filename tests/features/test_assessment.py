@@ -1,0 +1,139 @@
+"""Scores and answers on features whose truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hiermatch_mm.apis.advising import doubt_labels
+from hiermatch_mm.evaluation.calibration import calibrate
+from hiermatch_mm.features.assessment import Examples, Taught, cross_validate
+from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.structures import Hierarchy, LabelTable, Provenance
+from tests.support.encoders import Clusters
+
+
+def assessed(features, labels, **provenance):
+    head = RidgeHead([slice(0, features.shape[1])])
+    examples = Examples(features, labels, replace(Provenance.independent(len(labels)), **provenance))
+    model = Taught.fit(head, examples)
+    return model, cross_validate(model, examples, head, 5)
+
+
+def answers(model, found, features, accuracy=0.9):
+    reading = model.reader(features, model.classify(features))
+    depths, paths = calibrate(found.trials, accuracy)[0].depths(reading), model.labels.hierarchy.paths[-1]
+    return [paths[at][:depth] for at, depth in zip(reading.paths[:, -1], depths, strict=True)], reading
+
+
+def test_photos_in_runs_flatter_neither_the_score_nor_the_answers():
+    data = Clusters([40] * 20, spread=1.7)
+    features = data.features.repeat_interleave(4, dim=0)[np.tile(np.arange(160) < 40, 20)]
+    features += 0.3 * torch.randn(features.shape, generator=torch.Generator().manual_seed(0))
+    model, found = assessed(features, data.labels(40), groups=np.arange(800) // 4)
+    real = 100 * data.accuracy(model.classify)
+    assert assessed(features, data.labels(40))[1].scores["top1"] > real + 10
+    assert -8 < found.scores["top1"] - real < 5 < found.scores["margin"] < 10
+    truth = [data.hierarchy.paths[-1][at] for at in data.classes]
+    right = [
+        given == path[: len(given)]
+        for given, path in zip(answers(model, found, data.new)[0], truth, strict=True)
+        if given
+    ]
+    assert np.mean(right) > 0.87 and len(right) > 200
+
+
+def test_copies_with_random_labels_score_as_chance():
+    rng, rows = np.random.default_rng(0), np.arange(200).repeat(3)
+    labels = LabelTable.from_finest(Clusters([1] * 4).hierarchy, rng.integers(4, size=200)[rows])
+    scores = assessed(torch.tensor(rng.normal(size=(200, 300))).float()[rows], labels, groups=rows, contents=rows)[
+        1
+    ].scores
+    assert scores["images"] == 200 and scores["top1"] == pytest.approx(25, abs=7)
+
+
+def test_a_classs_only_label_is_never_a_miss():
+    data = Clusters([30] * 20, spread=0.7)
+    model, found = assessed(data.features, data.labels(1))
+    assert "top1" not in found.scores and "only one" in found.no_score
+    assert np.mean([len(given) == 2 for given in answers(model, found, data.new)[0]]) > 0.8
+    rows = np.flatnonzero(data.ranks < np.where(data.classes < 14, 10, 1))
+    examples = Examples(data.features[rows], data.labels(30).take(rows), Provenance.independent(len(rows)))
+    scores = assessed(examples.features, examples.labels)[1].scores
+    assert scores["images"] == 140 and scores["top1"] > 97
+    doubts = doubt_labels(RidgeHead(data.spans), examples.take(np.flatnonzero(data.classes[rows] % 2)))
+    assert (doubts.score < 0).all()
+
+
+def test_the_score_stands_for_ordinary_photos_not_for_the_labels():
+    """Two classes cannot be told apart. They have half of the labels, and a tenth of the photos."""
+    data = Clusters([900, 900, 100, 100], spread=0.5)
+    data.centres[3] = data.centres[2]
+    model, found = assessed(data.sample(), data.labels(50))
+    assert found.scores["top1"] == pytest.approx(100 * data.accuracy(model.classify, data.sample()), abs=4)
+    assert found.scores["mean_class"] < 82
+
+
+def test_suggested_photos_do_not_pull_the_score_down():
+    data = Clusters([150] * 10, spread=2.2)
+    start, suggested = data.labels(12), np.zeros(1500, dtype=bool)
+    classify = RidgeHead(data.spans).classifier(data.features, start)
+    suggested[np.argsort(classify(data.features).amax(dim=1).numpy() + 9 * start.depths)[:200]] = True
+    labels = data.labels(150).truncate(np.where(suggested, 2, start.depths))
+    model, found = assessed(data.features, labels, suggested=suggested)
+    assert found.scores["images"] == 120 and not found.suggested
+    assert abs(found.scores["top1"] - 100 * data.accuracy(model.classify)) < found.scores["margin"]
+    assert found.scores["top1"] > assessed(data.features, labels)[1].scores["top1"] + 3
+
+
+def test_what_each_kind_of_image_added_is_what_taking_it_away_costs():
+    data = Clusters([60] * 20, spread=2.0)
+    labels, head = data.labels(4, 20), RidgeHead(data.spans)
+    gains = assessed(data.features, labels)[1].gains
+    fine, coarse = (
+        data.accuracy(head.classifier(data.features[rows], labels.take(rows))) for rows in map(labels.labelled, (-1, 0))
+    )
+    assert (gains["coarse"]["images"], gains["unlabelled"]["images"]) == (400, 720)
+    assert (
+        abs(gains["coarse"]["points"] - 100 * (coarse - fine)) < gains["coarse"]["margin"] < gains["coarse"]["points"]
+    )
+
+
+@pytest.mark.parametrize("among_unlabelled", [False, True])
+def test_a_new_species_gets_its_genus_and_another_world_nothing(among_unlabelled):
+    rng, paths = np.random.default_rng(0), [(f"g{at // 4}", f"s{at}") for at in range(24)]
+    centres = rng.normal(size=(6, 96)).repeat(4, axis=0) + 0.7 * rng.normal(size=(24, 96))
+    classes = np.arange(24).repeat(20)
+    features, new = (torch.tensor(centres[classes] + 0.7 * rng.normal(size=(480, 96))).float() for _ in range(2))
+    known = classes % 4 > 0
+    tree = Hierarchy.from_paths(["genus", "species"], [path for at, path in enumerate(paths) if at % 4])
+    labels = LabelTable.from_paths(tree, [paths[at] if at % 4 and row % 2 else () for row, at in enumerate(classes)])
+    rows = np.flatnonzero(known | among_unlabelled)
+    model, found = assessed(features[rows], labels.take(rows))
+    given = answers(model, found, new)[0]
+    as_wanted = np.array([answer == paths[at][: 1 + bool(at % 4)] for answer, at in zip(given, classes, strict=True)])
+    assert as_wanted[known].mean() > 0.9 and as_wanted[~known].mean() > 0.85
+    assert not any(answers(model, found, torch.tensor(rng.normal(size=(200, 96))).float())[0])
+
+
+@pytest.mark.parametrize(("own_labels", "plain_is_fiber"), [(1, False), (15, False), (15, True)])
+def test_an_only_child_is_named_only_on_evidence_for_it(own_labels, plain_is_fiber):
+    data = Clusters([60] * 6, spread=0.6)
+    data.centres[1] = data.centres[0] + (0 if plain_is_fiber else 0.7) * data.centres[1]
+    paths = [("detritus", "fiber"), ("detritus",), *((f"p{at // 2}", f"c{at}") for at in range(2, 6))]
+    given = [
+        paths[at] if rank < (40 if at else own_labels) else ()
+        for at, rank in zip(data.classes, data.ranks, strict=True)
+    ]
+    model, found = assessed(data.sample(), LabelTable.from_paths(Hierarchy.from_paths(["kind", "sort"], paths), given))
+    named, reading = answers(model, found, data.sample())
+    assert named[:60].count(paths[0]) > (54 if own_labels > 1 else 20)
+    assert named[60:120].count(paths[0 if plain_is_fiber else 1]) > 54
+    assert plain_is_fiber or reading.confidence[60:120, 1].median() <= 0.5
+
+
+def test_an_audit_trusts_clean_labels_of_many_classes():
+    data = Clusters([10] * 1000, length=64, spread=0.3)
+    examples = Examples(data.features, data.labels(10), Provenance.independent(10_000))
+    assert np.mean(doubt_labels(RidgeHead(data.spans), examples).score > 0) < 0.01

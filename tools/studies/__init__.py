@@ -1,0 +1,1 @@
+"""What the studies on stored features share."""
