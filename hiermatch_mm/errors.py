@@ -29,11 +29,12 @@ def require(condition: object, message: str) -> None:
 
 
 @contextmanager
-def blame(setting: str) -> Iterator[None]:
+def blame(setting: str, *also: type[Exception]) -> Iterator[None]:
     """Report another library's complaint about its arguments as a fault in this setting."""
+    complaints: tuple[type[Exception], ...] = (AssertionError, ImportError, KeyError, TypeError, ValueError, *also)
     try:
         yield
-    except (AssertionError, ImportError, KeyError, TypeError, ValueError) as error:
+    except complaints as error:
         raise HierMatchError(f"{setting} cannot be built: {error or type(error).__name__}") from error
 
 

@@ -12,13 +12,14 @@ def _child(parent: Registry, *packages: str) -> Registry:
 
 DATASETS = _child(root.DATASETS, "datasets")
 DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "datasets")
+FUNCTIONS = _child(root.FUNCTIONS, "datasets")
 TRANSFORMS = _child(root.TRANSFORMS, "augment")
 
 MODELS = _child(root.MODELS, "models", "algorithms")
 MODEL_WRAPPERS = _child(root.MODEL_WRAPPERS)
 
 METRICS = _child(root.METRICS, "evaluation")
-EVALUATOR = _child(root.EVALUATOR)
+EVALUATOR = _child(root.EVALUATOR, "evaluation")
 
 RUNNERS = _child(root.RUNNERS, "engine")
 LOOPS = _child(root.LOOPS, "engine")

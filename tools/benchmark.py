@@ -23,7 +23,7 @@ from benchmarks import baseline, ours, parts, peer
 from benchmarks.turns import Timing, precision, take_turns
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.locate import walk_images
 

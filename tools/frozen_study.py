@@ -19,7 +19,7 @@ from hiermatch_mm.apis.frozen import Prepared
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import load_config
 from hiermatch_mm.datasets import ImageSet
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.scores import score_batches

@@ -8,7 +8,7 @@ test_evaluator = dict(type="HierarchicalAccuracy")
 
 default_hooks = dict(
     logger=dict(type="LevelLoggerHook", interval=100),
-    ema=dict(type="FusedEMAHook", decay=0.999),
+    ema=dict(type="FusedEMAHook"),
     checkpoint=dict(type="SafeCheckpointHook", interval=1000),
 )
 visualizer = dict(type="Visualizer", vis_backends=[dict(type="LocalVisBackend")])

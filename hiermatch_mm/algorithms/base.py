@@ -1,18 +1,27 @@
 """What an algorithm is, and the pieces that most are made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from hiermatch_mm.algorithms.network import Network
 from hiermatch_mm.structures import Hierarchy, ViewBatch
 
-Network = Callable[[Tensor], list[Tensor]]
-"""Maps views `[n, ...]` to log-probabilities `[n, classes]` per level."""
 
-Terms = dict[str, Tensor]
-"""Named values `[levels]`. All are logged; those with "loss" in their name add up to the objective."""
+class PseudoLabels(NamedTuple):
+    """The unlabelled rows' likeliest classes `[n, levels]`, and the `mask` from 0 to 1 that scales their loss."""
+
+    confidence: Tensor
+    classes: Tensor
+    mask: Tensor
+
+
+Terms = dict[str, Any]
+"""Named tensors, each `[levels]` or a scalar. All are logged; those with "loss" in their name add up to the
+objective. "pseudo_labels" may hold `PseudoLabels`, which the report then shows."""
 
 
 def is_loss(name: str) -> bool:
@@ -23,11 +32,16 @@ def is_loss(name: str) -> bool:
 class Algorithm(nn.Module, ABC):
     """Declares the views that it needs, and turns them into losses for every level.
 
-    Running state belongs in buffers, which are saved with the run.
+    Running state belongs in buffers, which are saved with the run. A constructor that has a `num_features` argument
+    is given the features' width, and a `prepare` method is given the training `LabelTable` before the first step.
+
+    Attributes:
+        teacher_decay: If set, the model keeps a moving average of the classifier, as `network.teacher`.
     """
 
     labelled_views: Sequence[str] = ("weak",)
     unlabelled_views: Sequence[str] = ()
+    teacher_decay: float | None = None
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         super().__init__()

@@ -36,4 +36,6 @@ class FixMatch(Algorithm):
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:
         confidence, targets = likeliest(self.labeller(network, batch.unlabelled))
-        return self.labeller.terms(network, batch, targets, confidence >= self.threshold, self.skip_failed)[0]
+        return self.labeller.terms(network, batch, confidence, targets, confidence >= self.threshold, self.skip_failed)[
+            0
+        ]

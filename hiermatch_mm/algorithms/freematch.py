@@ -46,7 +46,7 @@ class FreeMatch(Algorithm):
             expected.append(_per_win(mean_prob, mean_wins))
         passed = confidence >= torch.stack(thresholds, dim=1)
 
-        terms, on_strong = self.labeller.terms(network, batch, targets, passed)
+        terms, on_strong = self.labeller.terms(network, batch, confidence, targets, passed)
         fairness = []
         for level, weight, wanted in zip(on_strong, (weights * passed).T, expected, strict=True):
             found = _per_win(weight @ level.exp(), weight @ _winners(level))

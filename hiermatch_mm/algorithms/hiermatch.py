@@ -1,5 +1,6 @@
 """The model that a config names: a classifier, trained by one algorithm at every level."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor
 
-from hiermatch_mm.algorithms.base import Terms, is_loss
-from hiermatch_mm.errors import require
+from hiermatch_mm.algorithms.base import Algorithm, PseudoLabels, Terms, is_loss
+from hiermatch_mm.algorithms.network import Network, Teacher
+from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.models import Classifier
-from hiermatch_mm.registry import MODELS
+from hiermatch_mm.registry import DATASETS, MODELS
 from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 
 
@@ -18,8 +20,12 @@ from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
 
-    `hierarchy` and `image_shape` come from the dataset, not from the config. `Classifier`
-    describes `backbone`, `neck`, `head`, `amp` and `lift_rare`.
+    `HierMatchRunner` supplies `hierarchy` and `image_shape` from the dataset. mmengine's own Runner builds
+    the model first, so there `dataset` repeats the training dataset's config. `Classifier` describes
+    `backbone`, `neck`, `head`, `amp` and `lift_rare`.
+
+    Attributes:
+        pseudo_labels: What the algorithm returned for the last batch, if it returns any.
     """
 
     def __init__(
@@ -27,15 +33,23 @@ class HierMatch(BaseModel):
         backbone: dict[str, Any],
         head: dict[str, Any],
         algorithm: dict[str, Any],
-        hierarchy: Hierarchy,
-        image_shape: Sequence[int],
+        hierarchy: Hierarchy | None = None,
+        image_shape: Sequence[int] = (),
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         lift_rare: float = 0.0,
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
+        dataset: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(MODELS.build({"type": "ViewPreprocessor", **(data_preprocessor or {})}), init_cfg)
+        images = DATASETS.build(dataset) if dataset and hierarchy is None else None
+        if images is not None:
+            hierarchy, image_shape = images.hierarchy, images.images.shape
+        if hierarchy is None:
+            raise HierMatchError(
+                "Under mmengine's own Runner, set model.dataset as configs/examples/stock_runner.py does."
+            )
         self.hierarchy = hierarchy
         self.image_shape = tuple(image_shape)
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
@@ -45,9 +59,16 @@ class HierMatch(BaseModel):
         is_random = not getattr(self.classifier.backbone, "pretrained", True)
         if statistics and not (is_random and self.data_preprocessor.knows_dataset):
             self.data_preprocessor.set_default_statistics(*statistics)
-        self.algorithm = MODELS.build(algorithm, default_args={"hierarchy": hierarchy})
+        self.algorithm = build_algorithm(algorithm, hierarchy, self.classifier.num_features)
+        decay = self.algorithm.teacher_decay
+        require(decay is None or 0 <= decay < 1, f"The teacher's decay must be from 0 to below 1, not {decay}.")
+        self.teacher = None if decay is None else Teacher(self.classifier, decay)
+        self.pseudo_labels: PseudoLabels | None = None
         self.data_preprocessor.labelled_views = self.algorithm.labelled_views
         self.data_preprocessor.unlabelled_views = self.algorithm.unlabelled_views
+        self.data_preprocessor.try_views(image_shape)
+        if images is not None:
+            self.prepare(images.labels)
 
     def prepare(self, labels: LabelTable) -> None:
         """Show the training labels to every part that has a `prepare` method."""
@@ -55,27 +76,56 @@ class HierMatch(BaseModel):
             if hasattr(part, "prepare"):
                 part.prepare(labels)
 
+    def get_layer_depth(self, name: str) -> tuple[int, int]:
+        """Return a parameter's layer and the number of layers, for layer-wise rate decay. Heads are in the last."""
+        depth_of, prefix = getattr(self.classifier.backbone, "get_layer_depth", None), "classifier.backbone."
+        if depth_of is None:
+            raise HierMatchError("Layer-wise rate decay needs a backbone with get_layer_depth, such as TimmBackbone.")
+        layers = depth_of(next(self.classifier.backbone.named_parameters())[0])[1]
+        return depth_of(name.removeprefix(prefix)) if name.startswith(prefix) else (layers - 1, layers)
+
     def init_weights(self) -> None:
         if not self.is_init:
             super().init_weights()
 
     def forward(self, inputs: ViewBatch | Tensor, data_samples: None = None, mode: str = "tensor") -> Any:
-        """Return `Terms` in "loss" mode, and otherwise log-probabilities per level."""
-        if mode != "loss":
+        """Return `Terms` for a training batch, and otherwise log-probabilities per level."""
+        if not isinstance(inputs, ViewBatch):
             return self.classifier(inputs)
-        # Under an AmpOptimWrapper only the network keeps autocast: float16 rounds small probabilities to 0.
+        parts: list[Any] = [self.classifier]
+        if self.teacher is not None:
+            self.teacher.follow(self.classifier, inputs.step)
+            self.teacher.classifier.amp_in_training = self.classifier.amp_in_training
+            parts.append(self.teacher.classifier)
+        # Under an AmpOptimWrapper only the networks keep autocast: float16 rounds small probabilities to 0.
         device = self.data_preprocessor.device.type
-        if not torch.is_autocast_enabled(device):
-            return self.algorithm(self.classifier, inputs)
-        network = torch.autocast(device, torch.get_autocast_dtype(device))(self.classifier)
+        if torch.is_autocast_enabled(device):
+            parts = [torch.autocast(device, torch.get_autocast_dtype(device))(part) for part in parts]
         with torch.autocast(device, enabled=False):
-            return self.algorithm(network, inputs)
+            return self.algorithm(Network(parts[0], *map(Network, parts[1:])), inputs)
 
-    def parse_losses(self, losses: Terms) -> tuple[Tensor, Terms]:
-        """Return the objective, and the terms to log. They stay on the device until they are logged."""
-        for name, value in losses.items():
-            is_term = isinstance(value, Tensor) and value.shape == (self.hierarchy.depth,)
-            require(is_term, f"The algorithm's term '{name}' must be a tensor with one value for each level.")
-        trained = [value for name, value in losses.items() if is_loss(name)]
-        require(trained, f"None of the algorithm's terms has 'loss' in its name: {', '.join(losses)}.")
-        return torch.stack(trained).sum(), {name: value.detach() for name, value in losses.items()}
+    def parse_losses(self, losses: Terms) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the objective, and scalars to log: `loss`, each loss, and each term of a level as `level/term`.
+
+        They stay on the device.
+        """
+        terms, depth = dict(losses), self.hierarchy.depth
+        self.pseudo_labels = terms.pop("pseudo_labels", None)
+        for name, value in terms.items():
+            is_term = isinstance(value, Tensor) and value.shape in ((), (depth,))
+            require(
+                is_term, f"The algorithm's term '{name}' must be a scalar tensor, or have one value for each level."
+            )
+        trained = {name: value.sum() for name, value in terms.items() if is_loss(name)}
+        require(trained, f"None of the algorithm's terms has 'loss' in its name: {', '.join(terms)}.")
+        loss = torch.stack(list(trained.values())).sum()
+        logged = {name: value for name, value in (terms | trained).items() if not value.ndim}
+        for at, level in enumerate(self.hierarchy.levels):
+            logged |= {f"{level}/{name}": value.detach()[at] for name, value in terms.items() if value.ndim}
+        return loss, {name: value.detach() for name, value in ({"loss": loss} | logged | {"loss": loss}).items()}
+
+
+def build_algorithm(settings: dict[str, Any], hierarchy: Hierarchy, num_features: int) -> Algorithm:
+    kind = settings["type"] if callable(settings["type"]) else MODELS.get(settings["type"])
+    width = {"num_features": num_features} if kind and "num_features" in inspect.signature(kind).parameters else {}
+    return MODELS.build(settings, default_args={"hierarchy": hierarchy, **width})

@@ -1,4 +1,4 @@
-"""What FixMatch, FreeMatch and SoftMatch share: guessing classes, and training on the guesses."""
+"""What FixMatch and its successors share: guessing classes, and training on the guesses."""
 
 import math
 
@@ -6,7 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from hiermatch_mm.algorithms.alignment import Alignment
-from hiermatch_mm.algorithms.base import Network, Terms, cross_entropy, forward_together, guess, weighted_mean
+from hiermatch_mm.algorithms.base import (
+    Network,
+    PseudoLabels,
+    Terms,
+    cross_entropy,
+    forward_together,
+    guess,
+    weighted_mean,
+)
 from hiermatch_mm.errors import require
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, Rows, ViewBatch
 
@@ -44,31 +52,34 @@ class PseudoLabeller(nn.Module):
 
     def forward(self, network: Network, rows: Rows) -> list[Tensor]:
         """Return the guessed probabilities `[n, classes]` per level."""
-        levels = guess(network, rows.views[0], self.hierarchy)
+        return self.refine(guess(network, rows.views[0], self.hierarchy), rows)
+
+    def refine(self, levels: list[Tensor], rows: Rows) -> list[Tensor]:
+        """Turn log-probabilities into probabilities, restricted and aligned if that was asked for."""
         if self.restrict:
             levels = self._restricted(levels, rows.labels)
         if self.alignment is not None:
             factors = self.alignment([level.softmax(dim=1) for level in levels], rows.weights)
             levels = [level + factor for level, factor in zip(levels, factors, strict=True)]
-        self._guessed = [level.softmax(dim=1) for level in levels]
-        return self._guessed
-
-    @property
-    def last(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The last batch's confidences, classes and trust `[n, levels]`, for the record."""
-        return (*likeliest(self._guessed), self._trust)
+        return [level.softmax(dim=1) for level in levels]
 
     def terms(
-        self, network: Network, batch: ViewBatch, targets: Tensor, trust: Tensor, skip_failed: bool = False
+        self,
+        network: Network,
+        batch: ViewBatch,
+        confidence: Tensor,
+        targets: Tensor,
+        mask: Tensor,
+        skip_failed: bool = False,
     ) -> tuple[Terms, list[Tensor]]:
         """Return the losses, and the log-probabilities of the second view.
 
-        `targets` and `trust` are `[n, levels]`. A row's loss is scaled by its trust, from 0 to 1.
+        `PseudoLabels` describes `confidence`, `targets` and `mask`.
         With `skip_failed`, rows that add no loss at any level are left out of the second view.
         """
-        self._trust = trust
+        pseudo_labels = PseudoLabels(confidence, targets, mask)
         labelled, unlabelled = batch.labelled, batch.unlabelled
-        strong, weights = unlabelled.views[1], unlabelled.weights * trust
+        strong, weights = unlabelled.views[1], unlabelled.weights * mask
         if skip_failed:
             rows = _rows_with_weight(weights)
             strong, targets, weights = strong[rows], targets[rows], weights[rows]
@@ -76,7 +87,8 @@ class PseudoLabeller(nn.Module):
         return {
             "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights, self.label_smoothing),
             "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, weights),
-            "pass_rate": weighted_mean(trust, unlabelled.weights),
+            "pass_rate": weighted_mean(mask, unlabelled.weights),
+            "pseudo_labels": pseudo_labels,
         }, on_strong
 
     def _restricted(self, levels: list[Tensor], labels: Tensor) -> list[Tensor]:

@@ -1,10 +1,15 @@
 """Running state that every rank agrees on."""
 
 import torch
-from mmengine.dist import all_reduce
+from mmengine.dist import all_gather, all_reduce
 from torch import Tensor, nn
 
 from hiermatch_mm.errors import require
+
+
+def from_all_ranks(rows: Tensor) -> Tensor:
+    """Join every rank's rows, in order. All ranks must have equally many, as the sampler's batches do."""
+    return torch.cat(all_gather(rows.contiguous())) if len(rows) else rows
 
 
 class RunningMean(nn.Module):

@@ -41,5 +41,5 @@ class SoftMatch(Algorithm):
         weights = batch.unlabelled.weights
         mean, square = torch.stack([run(powers[:, at], weights[:, at]) for at, run in enumerate(self.moments)], dim=1)
         variance = (square - mean.square()).clamp(min=1e-8)
-        trust = torch.exp(-((confidence - mean).clamp(max=0) * self.sharpness).square() / (2 * variance))
-        return self.labeller.terms(network, batch, targets, trust)[0]
+        mask = torch.exp(-((confidence - mean).clamp(max=0) * self.sharpness).square() / (2 * variance))
+        return self.labeller.terms(network, batch, confidence, targets, mask)[0]

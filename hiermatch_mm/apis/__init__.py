@@ -9,6 +9,7 @@ from hiermatch_mm.apis.fitting import fit
 from hiermatch_mm.apis.predictor import Prediction, Predictor
 from hiermatch_mm.apis.reporting import report
 from hiermatch_mm.apis.run import test, train
+from hiermatch_mm.apis.seeds import train_seeds
 from hiermatch_mm.errors import Notice
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "suggest",
     "test",
     "train",
+    "train_seeds",
 ]

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
+from hiermatch_mm.algorithms.hiermatch import build_algorithm
 from hiermatch_mm.datasets import ImageSet
 from hiermatch_mm.datasets.decode import read_picture
-from hiermatch_mm.engine.data import load_data
-from hiermatch_mm.engine.loader import LoaderSettings
+from hiermatch_mm.datasets.loader import LoaderSettings
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.features.model import FrozenSettings, is_frozen
 from hiermatch_mm.features.published import load_encoder
 from hiermatch_mm.outputs import Output
@@ -33,7 +34,7 @@ def browse(cfg: Config, folder: Path, batches: int = 1, columns: int = 8, overwr
     loader = LoaderSettings(**cfg.train_dataloader)
     defaults = {"dataset": data.train, "batch_size": loader.per_process(1), "seed": cfg.randomness.seed or 0}
     sampler = DATA_SAMPLERS.build({"type": "HierarchicalSampler", **(loader.sampler or {})}, default_args=defaults)
-    algorithm = MODELS.build(cfg.model.algorithm, default_args={"hierarchy": data.hierarchy})
+    algorithm = build_algorithm(cfg.model.algorithm, data.hierarchy, num_features=1)  # for the names of its views
     settings = cfg.get("data_preprocessor") or {}
     preprocessor = MODELS.build({"type": "ViewPreprocessor", **settings})
 

@@ -12,12 +12,13 @@ from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
 from hiermatch_mm.artifacts.checkpoint import to_plain
+from hiermatch_mm.artifacts.inputs import files_named, flatten
 from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
 from hiermatch_mm.artifacts.privacy import without_paths
 from hiermatch_mm.artifacts.saved_model import settings_to_rebuild
 from hiermatch_mm.artifacts.unfinished import require_no_stopped_network, work_folder_in
 from hiermatch_mm.datasets import LabelSplit, Photos
-from hiermatch_mm.engine.data import files_named, flatten, load_data
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import require
 from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.labels import Labels, as_list

@@ -14,11 +14,11 @@ from hiermatch_mm.apis.assessing import examples_of, with_assessment
 from hiermatch_mm.artifacts.checkpoint import FORMAT, to_plain
 from hiermatch_mm.artifacts.model_folder import Fitted
 from hiermatch_mm.artifacts.privacy import without_paths
+from hiermatch_mm.artifacts.resume_rule import describe_labels
 from hiermatch_mm.artifacts.saved_model import harmless
 from hiermatch_mm.datasets import ImageSet, Splits
 from hiermatch_mm.devices import choose_device
 from hiermatch_mm.engine.allocator import keep_freed_memory
-from hiermatch_mm.engine.resume import describe_labels
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.folds import in_batches
 from hiermatch_mm.evaluation.scores import score_batches

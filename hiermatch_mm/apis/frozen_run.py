@@ -3,16 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.config import Config
 
 from hiermatch_mm.apis.frozen import fit_frozen
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
+from hiermatch_mm.artifacts.inputs import files_named
+from hiermatch_mm.artifacts.resume_rule import describe_labels, require_same_hierarchy
 from hiermatch_mm.artifacts.work_folder import WorkFolder
-from hiermatch_mm.engine.data import files_named, load_data
-from hiermatch_mm.engine.resume import describe_labels, require_same_hierarchy
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.engine.start import settings_files
 from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.evaluation.evaluator import Sample, as_samples, describe_samples
 from hiermatch_mm.evaluation.folds import in_batches
 from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.files import read_json, to_json
@@ -26,7 +29,7 @@ def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
     cfg.work_dir, folder.inputs = str(folder.path), files_named(cfg)
     if not resume:
         folder.require_free(resume)
-    data, split = load_data(cfg)
+    data, split = load_data(cfg, resumed=folder.split if resume else None)
     folder.lock()
     try:
         if resume and folder.metrics.exists() and folder.best.exists():  # a requeued job that had finished
@@ -52,11 +55,14 @@ def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
     return metrics | {"work_dir": cfg.work_dir}
 
 
-def test_frozen(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
+def test_frozen(cfg: Config, checkpoint: str | Path, samples: list[Sample] | None) -> dict[str, float]:
     """Score a saved model, with its own encoders, on the config's test images."""
     predictor, data = Predictor(checkpoint, cfg.get("device")), load_data(cfg)[0]
     if data.test is None:
         raise HierMatchError(f"{cfg.filename} has no test images.")
     require_same_hierarchy(predictor.meta, data.hierarchy, checkpoint)
     features = predictor.embedder.embed(data.test.pictures())
+    if samples is not None:
+        found = as_samples(predictor.log_probs(features), torch.tensor(data.test.labels.values), range(len(features)))
+        samples += describe_samples(found, data.test)
     return score_batches(data.test.labels, in_batches(predictor.log_probs, features))[0]

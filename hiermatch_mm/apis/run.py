@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from torch import Tensor
 
 from hiermatch_mm.apis.frozen_run import test_frozen, train_frozen
+from hiermatch_mm.artifacts.checkpoint import to_plain
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.config import check_config
 from hiermatch_mm.datasets import Source
 from hiermatch_mm.engine import HierMatchRunner, distributed
+from hiermatch_mm.engine.hooks.choice import work_folder
 from hiermatch_mm.errors import require
 from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation.evaluator import Sample, describe_samples
 from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.files import to_json
 from hiermatch_mm.registry import RUNNERS
@@ -40,7 +44,7 @@ def train(cfg: Config, validate: bool = True, source: Source | None = None) -> d
             folder = WorkFolder(Path(resume).parent)
         else:
             folder = WorkFolder.default(_name(cfg), resume is True)
-        folder.require_free(resume)
+        work_folder(cfg, folder.path).require_free(resume)
         return str(folder.path)
 
     distributed.start(cfg)
@@ -50,27 +54,44 @@ def train(cfg: Config, validate: bool = True, source: Source | None = None) -> d
         runner.train()
         metrics: dict[str, Any] = {"train_seconds": runner.train_loop.seconds, "iter": runner.iter}
         if validate:
-            metrics |= _test_best(runner)
+            metrics |= as_lists(_test_best(runner))
         distributed.on_main(lambda: runner.folder.output(runner.folder.metrics).write(to_json(metrics)))
     finally:
         runner.close()
     return metrics | {"work_dir": cfg.work_dir}
 
 
-def test(cfg: Config, checkpoint: str | Path) -> dict[str, float]:
-    """Score a checkpoint on the config's test images. Only a new log is written."""
+def test(cfg: Config, checkpoint: str | Path, predictions: list[Sample] | None = None) -> dict[str, Any]:
+    """Score a checkpoint on the config's test images. Only a new log is written.
+
+    A list given as `predictions` gets a dict for each image, with mmpretrain's keys.
+    """
     cfg = copy.deepcopy(cfg)
     check_config(cfg)
     if is_frozen(cfg):
-        return test_frozen(cfg, checkpoint)
+        return test_frozen(cfg, checkpoint, predictions)
     cfg.work_dir = cfg.get("work_dir") or str(Path("work_dirs", _name(cfg)))
     cfg.load_from, cfg.resume = str(checkpoint), False
     runner = _build(cfg)
     try:
         require(runner.test_loop is not None, f"{cfg.filename} has no test images.")
-        return runner.test()
+        if predictions is None:
+            return as_lists(runner.test())
+        runner.test_evaluator.samples = []
+        metrics, parts = runner.test(), distributed.gather(runner.test_evaluator.samples)
+        assert runner.data.test is not None
+        predictions += describe_samples([sample for part in parts for sample in part], runner.data.test)
+        return as_lists(metrics)
     finally:
         runner.close()
+
+
+def as_lists(values: dict[str, Any]) -> dict[str, Any]:
+    """Turn tensors, such as a confusion matrix, into what JSON holds."""
+    return {
+        name: as_lists(value) if isinstance(value, dict) else value.tolist() if isinstance(value, Tensor) else value
+        for name, value in to_plain(values).items()
+    }
 
 
 def _test_best(runner: HierMatchRunner) -> dict[str, Any]:

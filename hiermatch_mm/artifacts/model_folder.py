@@ -78,6 +78,8 @@ class ModelFolder:
         meta["config"] = {key: value for key, value in meta["config"].items() if key not in ("work_dir", "device")}
         meta |= without_paths({key: meta[key] for key in ("config", "model")})
         checkpoint = {key: trained[key] for key in _KEPT if key in trained} | {"meta": meta}
+        weights = checkpoint["state_dict"]
+        checkpoint["state_dict"] = {name: value for name, value in weights.items() if not name.startswith("teacher.")}
         metrics = {key: value for key, value in fitted.metrics.items() if key not in ("checkpoint", "work_dir")}
         history = read_history(fitted.history) if fitted.history else []
         mistakes = without_thumbnails(fitted.mistakes)

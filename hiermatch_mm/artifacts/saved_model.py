@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from mmengine.registry import DefaultScope
 from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, load_weights
 from hiermatch_mm.artifacts.migrations import migrate
+from hiermatch_mm.augment.per_image import find_transform
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.models.backbones.weights import WEIGHT_SOURCES, names_weights
 from hiermatch_mm.registry import MODELS, SCOPE, TRANSFORMS
 from hiermatch_mm.structures import Hierarchy
 
-_LIBRARIES = ("hiermatch_mm", "mmcv", "mmengine", "mmpretrain", "torch")
+_LIBRARIES = ("hiermatch_mm", "mmcv", "mmengine", "mmpretrain", "torch", "torchvision")
+_THEIR_TRANSFORMS = ("mmcv.transforms", "mmpretrain.datasets.transforms", "torchvision.transforms")
 _THEIR_PARTS = ("mmpretrain.models.backbones", "mmpretrain.models.necks", "mmpretrain.models.utils")
 
 
@@ -92,6 +95,10 @@ def _registered(name: Any, path: Path | str) -> Any:
         if inspect.isclass(part):
             is_users = part.__module__.partition(".")[0] not in _LIBRARIES
             if is_users or part.__module__.startswith((*_THEIR_PARTS, "torch.nn", "mmcv.cnn")):
+                return part
+        if re.fullmatch(r"(mmcv\.|mmpretrain\.|torchvision/)[A-Z]\w+", name):  # another name might be imported
+            part = find_transform(name)
+            if inspect.isclass(part) and part.__module__.startswith(_THEIR_TRANSFORMS):
                 return part
     raise HierMatchError(
         f"{path} uses the part '{name}', which is not registered. If it is yours, import its module first "

@@ -19,7 +19,7 @@ from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.outputs import RECORD, adopt, has_record
 
 _MARKER = ".fit"
-_LOGS = re.compile(r"(\d{8}_\d{6}(?:_\d+)?)/(\1\.log|vis_data/(\1\.json|config\.py|scalars\.json))")
+_LOGS = re.compile(r"(\d{8}_\d{6}(?:_\d+)?)/(\1\.log|\1\.json|vis_data/(\1\.json|config\.py|scalars\.json))")
 
 
 @contextmanager

@@ -36,12 +36,21 @@ class FolderLock:
 class WorkFolder:
     """Knows the names of a run's files, and keeps other runs from writing over them.
 
+    Args:
+        out_dir: As for mmengine's checkpoint hook: the steps' files go to a folder of the same name under it.
+        template: Their names.
+
     Attributes:
         inputs: The files that the run reads, which it never replaces or deletes.
     """
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, out_dir: str | None = None, template: str | None = None) -> None:
         self.path = Path(path)
+        self.checkpoints = Path(out_dir, self.path.resolve().name) if out_dir else self.path
+        self._template = template or "iter_{}.pth"
+        around = re.fullmatch(r"([^{}/]*){(?::0?\d*d)?}([^{}/]*)", self._template)
+        require(around, f"filename_tmpl must be a file name with one {{}} for the step, not '{template}'.")
+        self._pattern = r"(\d+)".join(map(re.escape, around.groups() if around else ()))
         self.best = self.path / "best.pth"
         self.metrics = self.path / "metrics.json"
         self.history = self.path / "history.jsonl"
@@ -61,19 +70,19 @@ class WorkFolder:
         return last if resume else folder
 
     def step(self, step: int) -> Path:
-        return self.path / f"iter_{step}.pth"
+        return self.checkpoints / self._template.format(step)
 
     def steps(self) -> list[int]:
         """The steps that have a checkpoint, oldest first."""
-        matches = (re.fullmatch(r"iter_([1-9]\d*|0)\.pth", path.name) for path in self.path.glob("iter_*.pth"))
-        return sorted(int(match[1]) for match in matches if match)
+        matches = (re.fullmatch(self._pattern, path.name) for path in self.checkpoints.glob("*"))
+        return sorted(int(match[1]) for match in matches if match and self.step(int(match[1])).name == match[0])
 
     def holds_run(self) -> bool:
         return bool(self.steps()) or self.best.exists() or self.metrics.exists()
 
     def require_free(self, resume: bool | str | None) -> None:
         """Refuse to start in a folder that holds a run, unless it is that run which is resumed."""
-        continues = Path(resume).resolve().parent == self.path.resolve() if isinstance(resume, str) else resume
+        continues = Path(resume).resolve().parent == self.checkpoints.resolve() if isinstance(resume, str) else resume
         require(
             continues or not self.holds_run(),
             f"{self.path} already holds a run. Continue it with --resume, or choose another --work-dir.",

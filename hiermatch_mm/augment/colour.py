@@ -36,6 +36,19 @@ def contrast(images: Tensor, factor: Tensor) -> Tensor:
     return _blend(_grey(images).mean(dim=(1, 2, 3), keepdim=True).round_(), images, factor)
 
 
+def hue(images: Tensor, turn: Tensor) -> Tensor:
+    """Move each hue by a share of the colour circle, and keep its value and saturation."""
+    if images.shape[1] == 1:
+        return images
+    red, green, blue = (pixels := images.float()).split(1, dim=1)
+    value = pixels.amax(dim=1, keepdim=True)
+    chroma = value - pixels.amin(dim=1, keepdim=True)
+    sixths = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = torch.where(value == red, green - blue, sixths) / chroma.clamp(min=1) + 6 * _per_image(turn)
+    places = torch.cat([sixths + 5, sixths + 3, sixths + 1], dim=1) % 6
+    return (value - chroma * torch.minimum(places, 4 - places).clamp_(0, 1)).round_().to(torch.uint8)
+
+
 def sharpness(images: Tensor, factor: Tensor) -> Tensor:
     """Blend with Pillow's SMOOTH filter, which leaves the border as it is."""
     smooth = images.float()

@@ -1,4 +1,4 @@
-"""Crops, flips, Cutout and feature dropout, with independent draws per image."""
+"""Crops, flips and Cutout, with independent draws per image."""
 
 from abc import ABC, abstractmethod
 

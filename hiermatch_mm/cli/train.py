@@ -3,6 +3,7 @@
 import argparse
 
 from hiermatch_mm.cli.command import add_config_options, add_device, add_launcher, config_options
+from hiermatch_mm.errors import require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-validate", action="store_true", help="skip validation and the final test")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the global batch")
     add_device(parser)
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, metavar="N", help="run once with each seed, and print the mean and spread"
+    )
     add_config_options(parser)
     add_launcher(parser)
 
@@ -26,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmengine.dist import is_main_process
 
-    from hiermatch_mm.apis import train
+    from hiermatch_mm.apis import train, train_seeds
     from hiermatch_mm.config import load_config
     from hiermatch_mm.engine import distributed
-    from hiermatch_mm.reports.tables import print_scores
+    from hiermatch_mm.reports.tables import print_scores, print_seeds
 
     flags = {
         "work_dir": args.work_dir,
@@ -41,6 +45,15 @@ def run(args: argparse.Namespace) -> None:
     }
     options = {key: value for key, value in flags.items() if value}
     cfg = load_config(args.config, config_options(args.cfg_options) | options)
+    if args.seeds:
+        require(
+            not args.no_validate and args.resume in (None, "auto"), "--seeds takes no --no-validate, or checkpoint."
+        )
+        summary = train_seeds(cfg, args.seeds)
+        if is_main_process():
+            print_seeds(summary)
+        distributed.stop()
+        return
     metrics = train(cfg, validate=not args.no_validate)
     if is_main_process():
         print_scores({part: metrics[part] for part in ("val", "test") if part in metrics})

@@ -11,6 +11,8 @@ from mmengine.registry import Registry
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from hiermatch_mm import registry
+from hiermatch_mm.artifacts.inputs import flatten
+from hiermatch_mm.augment.per_image import find_transform
 from hiermatch_mm.config.sections import (
     ELSEWHERE,
     FROZEN_SECTIONS,
@@ -24,8 +26,8 @@ from hiermatch_mm.config.sections import (
 )
 from hiermatch_mm.config.signatures import fits, in_words, parameters
 from hiermatch_mm.config.variables import unread_names
-from hiermatch_mm.engine.data import flatten
-from hiermatch_mm.engine.runner import DEFAULT_HOOKS
+from hiermatch_mm.engine.hooks.choice import DEFAULT_HOOKS
+from hiermatch_mm.engine.schedule import loop_settings
 from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
 from hiermatch_mm.features.model import FrozenSettings, is_frozen
 from hiermatch_mm.features.self_training import HeadSettings
@@ -37,6 +39,7 @@ def check_config(cfg: Config) -> None:
     The config's own variables are then removed, since a saved copy of it would not read them.
     """
     frozen = is_frozen(cfg)
+    _refuse_stock_data(cfg)
     for key in ("model", "dataset") if frozen else REQUIRED:
         require(cfg.get(key) is not None, f"{cfg.filename or 'The config'} has no '{key}', so it cannot be run.")
     _drop_variables(cfg)
@@ -46,6 +49,9 @@ def check_config(cfg: Config) -> None:
         if value is None or key not in sections:
             continue
         if isinstance(sections[key], Slot):
+            value = (
+                loop_settings(key, value) if sections[key].kind is registry.LOOPS and isinstance(value, dict) else value
+            )
             _check_slot(key, value, sections[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
         else:
             require(fits(value, sections[key]), f"{key} must be {in_words(sections[key])}, not {value!r}.")
@@ -67,6 +73,23 @@ def check_config(cfg: Config) -> None:
             raise HierMatchError(f"There is no hook '{name}' to turn off. {did_you_mean(name, others)}")
     for key in (cfg.optim_wrapper.get("paramwise_cfg") or {}).keys() - PARAMWISE:
         raise HierMatchError(f"There is no option 'optim_wrapper.paramwise_cfg.{key}'. {did_you_mean(key, PARAMWISE)}")
+
+
+def _refuse_stock_data(cfg: Config) -> None:
+    """Say where the data settings of an mmpretrain config go here."""
+    advice = "Put it in dataset=dict(type='MMPretrainDataset', train=..., taxonomy=...)."
+    if isinstance(dataset := cfg.get("dataset"), Mapping) and isinstance(name := dataset.get("type"), str):
+        require(not name.startswith("mmpretrain."), f"{name} has no class tree. {advice}")
+    for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        loader = cfg.get(key) if isinstance(cfg.get(key), Mapping) else {}
+        cause = f"{key}.dataset is for mmengine's own Runner, as in configs/examples/stock_runner.py."
+        require("dataset" not in loader, f"{cause} Here the top-level dataset has all parts. Of mmpretrain's: {advice}")
+        sampler: Any = loader.get("sampler") if isinstance(loader.get("sampler"), Mapping) else {}
+        require(
+            str(sampler.get("type")).rpartition(".")[2]
+            not in ("DefaultSampler", "InfiniteSampler", "RepeatAugSampler"),
+            f"{key}.sampler yields single images, and batches here mix labelled and unlabelled ones. Remove it.",
+        )
 
 
 def _drop_variables(cfg: Config) -> None:
@@ -132,7 +155,7 @@ def _resolve(where: str, name: Any, kind: Registry) -> Any:
         return name
     require(isinstance(name, str), f"{where}.type must be a name, not {name!r}.")
     try:
-        part = kind.get(name)
+        part = find_transform(name) if kind is registry.TRANSFORMS else kind.get(name)
     except RuntimeError:
         part = None
     except ImportError as error:
@@ -161,7 +184,13 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
         if not ours:  # other libraries' annotations are too loose to enforce
             annotation = float if type(default) in (int, float) and isinstance(value, str) else Any
         require(fits(value, annotation), f"{where}.{key} must be {in_words(annotation)}, not {value!r}.")
-        if key in NESTED and isinstance(value, dict | list | tuple) and (ours or slot is not MODEL_PART):
+        is_dataset = slot.kind is registry.DATASETS  # its `test` is no pipeline
+        if (
+            key in NESTED
+            and isinstance(value, dict | list | tuple)
+            and not is_dataset
+            and (ours or slot is not MODEL_PART)
+        ):
             is_ridge = key == "head" and part is FrozenSettings
             _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_ridge else NESTED[key], many=True)
     if ours:

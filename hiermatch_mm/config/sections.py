@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from mmengine.registry import Registry
+from mmengine.registry import LOG_PROCESSORS, Registry
 
 from hiermatch_mm import registry
 from hiermatch_mm.datasets import SplitSettings
+from hiermatch_mm.datasets.loader import LoaderSettings
 from hiermatch_mm.engine.gpu import GpuSettings
-from hiermatch_mm.engine.loader import LoaderSettings
 from hiermatch_mm.engine.precision import CpuSettings
 from hiermatch_mm.features.model import FrozenSettings
 from hiermatch_mm.features.published import EncoderSettings
@@ -72,7 +72,7 @@ class Slot:
     extra: Collection[str] = ()
 
 
-MODEL_PART = Slot(registry.MODELS, supplied=("hierarchy", "in_features", "image_shape", "input_shape"))
+MODEL_PART = Slot(registry.MODELS, supplied=("hierarchy", "in_features", "num_features", "image_shape", "input_shape"))
 _PREPROCESSOR = Slot(registry.MODELS, "ViewPreprocessor")
 HOOK = Slot(registry.HOOKS, extra=("priority",))
 _LOOP = ("runner", "dataloader", "evaluator")
@@ -86,11 +86,14 @@ SECTIONS: dict[str, Any] = {
     "cross_validation": int,
     **dict.fromkeys(("train_dataloader", "val_dataloader", "test_dataloader"), Slot(LoaderSettings)),
     **dict.fromkeys(("val_evaluator", "test_evaluator"), Slot(registry.METRICS)),
-    "train_cfg": Slot(registry.LOOPS, supplied=_LOOP),
-    "val_cfg": Slot(registry.LOOPS, supplied=_LOOP),
+    "train_cfg": Slot(registry.LOOPS, "StepLoop", _LOOP),
+    "val_cfg": Slot(registry.LOOPS, "StoppableValLoop", _LOOP),
     "test_cfg": Slot(registry.LOOPS, "TestLoop", _LOOP),
     "optim_wrapper": Slot(registry.OPTIM_WRAPPERS, "OptimWrapper", extra=("constructor", "paramwise_cfg")),
-    "param_scheduler": Slot(registry.PARAM_SCHEDULERS, supplied=("optimizer", "param_name"), extra=("end",)),
+    "param_scheduler": Slot(
+        registry.PARAM_SCHEDULERS, supplied=("optimizer", "param_name"), extra=("end", "convert_to_iter_based")
+    ),
+    "log_processor": Slot(LOG_PROCESSORS, "LogProcessor"),
     "auto_scale_lr": Slot(_AutoScaleLR),
     "default_hooks": dict,
     "custom_hooks": HOOK,
@@ -118,12 +121,12 @@ ELSEWHERE = {
     "fp16": "Set gpu.amp, or optim_wrapper.type='AmpOptimWrapper'.",
     "lr_config": "Set param_scheduler.",
     "checkpoint_config": "Set default_hooks.checkpoint.",
-    **dict.fromkeys(("log_processor", "log_config"), "Set default_hooks.logger."),
-    **dict.fromkeys(("runner", "total_epochs", "max_epochs"), "Set train_cfg.max_iters."),
+    "log_config": "Set default_hooks.logger.",
+    **dict.fromkeys(("runner", "total_epochs", "max_epochs"), "Set train_cfg.max_iters or train_cfg.max_epochs."),
     "resume_from": "Set resume.",
 }
 _MULTIPLIERS = ("bias_lr", "bias_decay", "norm_decay", "dwconv_decay", "flat_decay", "dcn_offset_lr")
-PARAMWISE = {"custom_keys", "bypass_duplicate", *(f"{name}_mult" for name in _MULTIPLIERS)}
+PARAMWISE = {"custom_keys", "layer_decay_rate", "bypass_duplicate", *(f"{name}_mult" for name in _MULTIPLIERS)}
 # All that a model on frozen encoders reads.
 FROZEN_SECTIONS = {
     **{key: SECTIONS[key] for key in ("dataset", "split", "cross_validation", "randomness", "device", "work_dir")},

@@ -11,7 +11,8 @@ _WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: 
 def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
     """Return the named parameters of a class or function, and whether it takes any others.
 
-    A constructor's `**kwargs` are taken to go to its base class, if that names any.
+    A constructor's `**kwargs` are taken to go to its base class, if that names any, unless the class
+    sets `passes_on_keywords`.
     """
     is_class = inspect.isclass(part)
     functions = (
@@ -27,7 +28,7 @@ def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
         takes_others = any(parameter.kind == parameter.VAR_KEYWORD for parameter in listed)
         if not takes_others:
             break
-    return named, takes_others and not is_class
+    return named, (takes_others and not is_class) or getattr(part, "passes_on_keywords", False)
 
 
 def fits(value: Any, annotation: Any) -> bool:

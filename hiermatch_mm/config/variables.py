@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmengine.config import Config
 
-from hiermatch_mm.engine.data import config_files
+from hiermatch_mm.artifacts.inputs import config_files
 
 
 def unread_names(cfg: Config, names: set[str]) -> list[str]:

@@ -91,7 +91,7 @@ class ImageSet(Dataset[Batch]):
     @property
     def metainfo(self) -> dict[str, Any]:
         """What mmengine hands to metrics as their `dataset_meta`."""
-        return {"hierarchy": self.hierarchy}
+        return {"hierarchy": self.hierarchy, "classes": self.hierarchy.names[-1]}
 
     def __len__(self) -> int:
         return len(self.indices)

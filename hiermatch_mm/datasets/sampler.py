@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
+from mmengine.dist import get_rank, get_world_size
+from mmengine.logging import MessageHub
 from torch.utils.data import Sampler
 
 from hiermatch_mm.datasets.image_set import ImageSet
@@ -54,6 +57,10 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         balance: Lifts rare classes. A finest-labelled image is drawn (largest class / its class)
             to this power times as often, rounded down. At 0.5, only classes at least four times
             smaller than the largest are affected. 0 gives the plain mean over X(l).
+
+    Attributes:
+        batches: The numbers of the batches to yield, which `StepLoop` sets, with the `accumulation` of batches
+            per step. Under mmengine's own loop it starts from 0, and takes the run's length from the message hub.
     """
 
     def __init__(
@@ -65,8 +72,8 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         per_level: bool = False,
         balance: float = 0.5,
         seed: int = 0,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
         unlabelled_stages: int = 1,
     ) -> None:
         require(unlabelled_ratio >= 0, f"unlabelled_ratio cannot be negative, got {unlabelled_ratio}.")
@@ -76,8 +83,10 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         self.unlabelled_from, self.unlabelled_stages = unlabelled_from, unlabelled_stages
         labels = dataset.labels
         require(labels.counts[0] > 0, "No training image has a label.")
-        self.seed, self.rank, self.world_size = seed, rank, world_size
-        self.batches = range(0)  # the loop sets the batch numbers to yield
+        self.seed, (self.rank, self.world_size) = seed, _place(rank, world_size)
+        self.batches: range | None = None
+        self.accumulation = 1
+        self._epoch = math.ceil((labels.counts[-1] or labels.counts[0]) / (batch_size * self.world_size))
         self._known = labels.values != UNKNOWN
         depth = labels.hierarchy.depth
         unlabelled_rows = math.ceil(unlabelled_ratio * batch_size)
@@ -90,7 +99,7 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         else:
             every = np.ones(depth)
             coarse = np.flatnonzero(self._known[:, 0] & ~self._known[:, -1])
-            coarse_rows = min(batch_size, math.ceil(len(coarse) / world_size))
+            coarse_rows = min(batch_size, math.ceil(len(coarse) / self.world_size))
             labelled = [(labels.labelled(-1), batch_size, every), (coarse, coarse_rows, every)]
             unlabelled = [(labels.unlabelled(-1), unlabelled_rows, every)]
 
@@ -122,33 +131,57 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         indices = np.concatenate([stream.draw(number) for stream in self._streams])
         weights = self._scales * (self._known[indices] == self._is_labelled)
         seed = int(np.random.SeedSequence((self.seed, 0, number)).generate_state(1, np.uint64)[0])
-        stage = self._stage(batch)
+        total = self.batches.stop if self.batches is not None else _max_iters()
+        stage, step = self._stage(batch, total), batch // self.accumulation
         groups = tuple((labelled, math.ceil(rows * stage / self.unlabelled_stages)) for labelled, rows in self.groups)
         kept = self._is_labelled[:, 0].copy()
         kept[~kept] = np.concatenate(
             [np.arange(full[1]) < now[1] for full, now in zip(self.groups, groups, strict=True)]
         )
-        return BatchPlan(indices[kept], weights[kept], groups, seed, self._num_coarse)
+        return BatchPlan(
+            indices[kept], weights[kept], groups, seed, self._num_coarse, step, step * self.accumulation / max(total, 1)
+        )
 
-    def _stage(self, batch: int) -> int:
+    def _stage(self, batch: int, stop: int) -> int:
         """0 before the unlabelled rows join, and `unlabelled_stages` once all have."""
-        start, stop = self.unlabelled_from * self.batches.stop, self.batches.stop
+        start = self.unlabelled_from * stop
         if batch >= stop:
             return self.unlabelled_stages
         return 0 if batch < start else 1 + int(self.unlabelled_stages * (batch - start) / (stop - start))
 
+    def set_epoch(self, epoch: int) -> None:
+        """mmengine's hook looks for this. A batch depends on its number alone."""
+
     def __iter__(self) -> Iterator[BatchPlan]:
-        return map(self.plan, self.batches)
+        return map(self.plan, count() if self.batches is None else self.batches)
 
     def __len__(self) -> int:
-        return len(self.batches)
+        """The steps of one epoch. Iterating does not end there."""
+        return math.ceil(self._epoch / self.accumulation)
+
+
+def _max_iters() -> int:
+    return MessageHub.get_current_instance().get_info("max_iters", 0)
+
+
+def _place(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    return get_rank() if rank is None else rank, get_world_size() if world_size is None else world_size
 
 
 @DATA_SAMPLERS.register_module()
 class EvalSampler(Sampler[BatchPlan]):
     """Deals consecutive batches out to the ranks, so that every image is seen exactly once."""
 
-    def __init__(self, dataset: ImageSet, batch_size: int, rank: int = 0, world_size: int = 1) -> None:
+    def __init__(
+        self,
+        dataset: ImageSet,
+        batch_size: int,
+        rank: int | None = None,
+        world_size: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        """mmengine gives every sampler a `seed`, which this one has no use for."""
+        rank, world_size = _place(rank, world_size)
         self._size = len(dataset)
         self._batch_size = batch_size
         self._starts = range(rank * batch_size, len(dataset), world_size * batch_size)

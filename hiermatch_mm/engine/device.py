@@ -3,9 +3,12 @@
 from typing import Any
 
 import torch
+from mmengine.config import Config
 
+from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.devices import choose_device
-from hiermatch_mm.errors import blame, first_line, require
+from hiermatch_mm.engine.precision import strides_over_one_pixel, wants_amp
+from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, first_line, require
 
 
 def training_device(name: str | None) -> torch.device:
@@ -14,6 +17,22 @@ def training_device(name: str | None) -> torch.device:
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
     return device
+
+
+def set_up_model(model: HierMatch, cfg: Config, device: torch.device, compiling: Any) -> str | None:
+    """Give a model its precision, and compile it if that is asked for. Returns why it could not be compiled."""
+    for key in ("activation_checkpointing", "efficient_conv_bn_eval"):
+        names, modules = cfg.get(key) or (), dict(model.named_modules())
+        for name in {names} - modules.keys() if isinstance(names, str) else set(names) - modules.keys():
+            raise HierMatchError(f"{key}: the model has no part '{name}'. {did_you_mean(name, modules)}")
+    amp = wants_amp(cfg, device.type)
+    model.classifier.amp_in_training = amp and not (device.type == "cpu" and strides_over_one_pixel(model))
+    options = compiling if isinstance(compiling, dict) else {}
+    if compiling and (cause := cannot_compile(device, options)):
+        return cause
+    if compiling:
+        model.classifier.compile(**options)
+    return None
 
 
 def cannot_compile(device: torch.device, options: dict[str, Any]) -> str | None:

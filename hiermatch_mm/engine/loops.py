@@ -1,26 +1,30 @@
 """Training and validation loops that can stop at any step and go on from it."""
 
+import math
 import random
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from mmengine.dist import broadcast
-from mmengine.hooks import EMAHook
+from mmengine.hooks import EMAHook, LoggerHook
 from mmengine.runner import BaseLoop, ValLoop
+from torch import Tensor
 
+from hiermatch_mm.engine.hooks.logger import LevelLoggerHook
 from hiermatch_mm.engine.signals import Stopped, StopRequest
-from hiermatch_mm.engine.terms import TermMeter
-from hiermatch_mm.errors import require
+from hiermatch_mm.engine.terms import Steps, TermMeter
+from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.registry import LOOPS
 from hiermatch_mm.structures import Batch
 
 if TYPE_CHECKING:
     from hiermatch_mm.engine.runner import HierMatchRunner
+
+_LOG_INTERVAL = 100
 
 
 def _seed_globals(seed: int) -> None:
@@ -36,35 +40,58 @@ def _seed_globals(seed: int) -> None:
 class StepLoop(BaseLoop):
     """Runs `max_iters` optimizer steps, and validates every `val_interval` and after the last.
 
-    With gradient accumulation, a step is several batches. Unlike mmengine's iteration loop, this
-    one resumes without replaying batches. On a signal it calls the hooks' `on_stop`.
-    """
+    With gradient accumulation, a step is several batches. Unlike mmengine's loops, this one resumes at any
+    step without replaying batches. On a signal it calls the hooks' `on_stop`.
 
-    epoch, max_epochs = 0, 1
+    Args:
+        max_epochs: Takes the place of `max_iters`. `val_interval` and `val_begin` then count epochs, each of
+            which is one pass over the finest labels.
+        val_begin: With 0, the first weights are validated too.
+        by_epoch: mmengine's switch, which must agree with `max_epochs`.
+
+    Attributes:
+        logged: At a log step, the terms of each step since the last one, and else nothing.
+    """
 
     def __init__(
         self,
         runner: "HierMatchRunner",
         dataloader: dict[str, Any],
-        max_iters: int,
-        val_interval: int = 1000,
+        max_iters: int | None = None,
+        val_interval: int | None = None,
         val_begin: int = 1,
+        max_epochs: int | None = None,
+        by_epoch: bool | None = None,
     ) -> None:
-        require(max_iters > 0, f"train_cfg.max_iters must be at least 1, not {max_iters}.")
+        self.by_epoch = max_epochs is not None
+        name, length = ("max_epochs", max_epochs) if self.by_epoch else ("max_iters", max_iters)
+        require(by_epoch in (None, self.by_epoch), "train_cfg.by_epoch must be True with max_epochs, and else False.")
+        if length is None or length < 1:
+            raise HierMatchError(f"train_cfg.{name} must be at least 1, not {length}.")
+        val_interval = (1 if self.by_epoch else 1000) if val_interval is None else val_interval
         require(val_interval > 0, f"train_cfg.val_interval must be at least 1, not {val_interval}.")
         super().__init__(runner, dataloader)
-        self.max_iters, self.val_interval, self.val_begin = max_iters, val_interval, val_begin
-        self.iter = 0
+        self.dataloader.sampler.accumulation = runner.accumulation
+        self.epoch_length = max(len(self.dataloader), 1)
+        unit = self.epoch_length if self.by_epoch else 1
+        self.max_iters, self.val_interval, self.val_begin = length * unit, val_interval * unit, val_begin * unit
+        self.iter = self.epoch = self._taken = 0
+        self.max_epochs = max_epochs or 1
         self.earlier_seconds = 0.0
         self.stop_training = False  # set by mmengine's EarlyStoppingHook
         self.stop_request = StopRequest()
-        self.meter = TermMeter(runner.data.hierarchy.levels)
-        self._started = time.perf_counter()
+        self.meter, self.logged = TermMeter(), Steps()
+        self._started, self._first, self._norms = time.perf_counter(), 0, dict[str, Tensor]()
 
     @property
     def seconds(self) -> float:
         """Time spent in this loop, with that before a resume."""
         return self.earlier_seconds + time.perf_counter() - self._started
+
+    @property
+    def steps_taken(self) -> int:
+        """As `iter`, but a step counts already in its own `after_train_iter`."""
+        return max(self.iter, self._taken)
 
     def run(self) -> torch.nn.Module:
         runner = self.runner
@@ -73,36 +100,68 @@ class StepLoop(BaseLoop):
         runner.optim_wrapper.initialize_count_status(runner.model, first, last)
         runner.model.train()
         self._started = time.perf_counter()
+        self._first = self.iter
+        self._keep_gradient_norm()
+        # Without anything that counts epochs, hooks see the whole run as one, as in mmengine's iteration loop.
+        in_epochs = self.by_epoch or any(part.by_epoch for part in runner.param_schedulers or ())
+        period = self.epoch_length if in_epochs else self.max_iters
+        self.epoch, self.max_epochs = self.iter // period, math.ceil(self.max_iters / period)
         with self.stop_request.listening(), closing(iter(self.dataloader)) as batches:
             runner.call_hook("before_train")
-            runner.call_hook("before_train_epoch")
             try:
                 self._validate_if_due()  # a step's checkpoint is written before its validation
                 while self.iter < self.max_iters and not self.stop_training:
+                    if self.iter == self._first or self.iter % period == 0:
+                        runner.call_hook("before_train_epoch")
                     self._step(batches)
+                    if self.iter % period == 0:
+                        runner.call_hook("after_train_epoch")
+                        self.epoch += 1
                     self.stop_request.check()
                     self._validate_if_due()
             except Stopped:
                 runner.call_hook("on_stop")
                 raise
-            runner.call_hook("after_train_epoch")
             runner.call_hook("after_train")
         return runner.model
 
     def _step(self, batches: Iterator[Batch]) -> None:
-        runner = self.runner
+        runner, index = self.runner, self.iter % self.epoch_length if self.by_epoch else self.iter
         for part in range(runner.accumulation):
-            batch = replace(next(batches), progress=self.iter / self.max_iters)
+            batch = next(batches)
             if part == 0:
-                runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=batch)
+                runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
             _seed_globals(batch.plan.seed)
-            terms = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+            terms = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper) | self._norms
+            self._norms.clear()
             self.meter.add(terms, self.iter + 1)
-        runner.call_hook("after_train_iter", batch_idx=self.iter, data_batch=batch, outputs=terms)
+        self._taken = self.iter + 1
+        self.logged = self.meter.drain() if self._is_log_step(index) else {}
+        runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=terms)
         self.iter += 1
 
+    def _is_log_step(self, index: int) -> bool:
+        """Whether any logger writes a line now. mmengine's may also write one as the first epoch ends."""
+        loggers = [hook for hook in self.runner.hooks if isinstance(hook, LoggerHook)]
+        if index + 1 == self.epoch_length and not all(isinstance(hook, LevelLoggerHook) for hook in loggers):
+            return True
+        counts = [(self.iter if isinstance(hook, LevelLoggerHook) else index, hook.interval) for hook in loggers]
+        is_due = any((done + 1) % interval == 0 for done, interval in counts or [(self.iter, _LOG_INTERVAL)])
+        return is_due or self.iter in (self._first, self.max_iters - 1)
+
+    def _keep_gradient_norm(self) -> None:
+        """Log the norm with the losses. Given it, the optimizer's wrapper would read it from the device at once."""
+        wrapper = self.runner.optim_wrapper
+        if (clip := getattr(wrapper, "clip_func", None)) is not None:
+
+            def clip_quietly(*args: Any, **kwargs: Any) -> None:
+                if (norm := clip(*args, **kwargs)) is not None:
+                    self._norms[wrapper.grad_name] = norm
+
+            wrapper.clip_func = clip_quietly
+
     def _validate_if_due(self) -> None:
-        regular = self.iter >= max(self.val_begin, 1) and self.iter % self.val_interval == 0
+        regular = self.iter >= self.val_begin and self.iter % self.val_interval == 0
         if self.runner.val_loop is not None and (regular or self.iter == self.max_iters):
             self.meter.check()
             self.runner.val_loop.run(self.stop_request)

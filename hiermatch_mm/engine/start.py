@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from mmengine.config import Config
 
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, read_checkpoint
+from hiermatch_mm.artifacts.inputs import config_files
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets import LabelSplit
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.data import config_files
 from hiermatch_mm.engine.state import require_resumable
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.outputs import Output

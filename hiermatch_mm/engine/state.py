@@ -7,8 +7,8 @@ import torch
 
 from hiermatch_mm import __version__
 from hiermatch_mm.artifacts.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
+from hiermatch_mm.artifacts.resume_rule import describe_labels, require_same_run
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.resume import describe_labels, require_same_run
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.optim.muon import FilterMuon, has_unit_filters
 from hiermatch_mm.optim.schedulers import advance
@@ -73,7 +73,7 @@ def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpo
         raise HierMatchError(f"{path} holds only weights. Resume from an iter_N.pth, or start from it with load_from.")
     take_statistics(runner, checkpoint)
     distributed.on_main(lambda: require_same_run(checkpoint["meta"], to_plain(describe(runner)), path))
-    steps = runner.cfg.train_cfg.max_iters
+    steps = runner.max_iters
     require(checkpoint["meta"]["iter"] <= steps, f"{path} is past the end of this run: train_cfg.max_iters is {steps}.")
 
 
@@ -95,7 +95,7 @@ def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> No
         raise HierMatchError(f"Cannot resume {path}: its optimizer has other parameter groups.") from error
     for group, settings in zip(runner.optim_wrapper.param_groups, configured, strict=True):
         group.update(settings)  # the config's settings win over the saved ones
-    advance(runner.param_schedulers or (), meta["iter"])
+    advance(runner.param_schedulers or (), meta["iter"], loop.epoch_length)
     loop.iter, loop.earlier_seconds = meta["iter"], meta["train_seconds"]
     runner.call_hook("after_resume", checkpoint=checkpoint, path=path)
     runner.logger.info(f"Resumed from {path} at step {loop.iter}.")

@@ -1,28 +1,18 @@
 """Keeps the losses of recent steps on the device, and notices one that is not finite."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
-from hiermatch_mm.algorithms.base import Terms, is_loss
+from hiermatch_mm.algorithms.base import is_loss
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.errors import HierMatchError
 
-_NEVER = torch.iinfo(torch.int64).max
-Key = tuple[str, str]
-"""A level and a term."""
-
-
-@dataclass
-class _Tally:
-    """Of the steps that returned one set of terms. The tensors are `[terms, levels]`."""
-
-    sums: Tensor
-    first_bad: Tensor
-    count: int = 0
+Steps = dict[int, dict[str, float]]
 
 
 class TermMeter:
@@ -31,45 +21,41 @@ class TermMeter:
     Steps and ranks may return different terms.
     """
 
-    def __init__(self, levels: Sequence[str]) -> None:
-        self._levels = levels
-        self._tallies: dict[tuple[str, ...], _Tally] = {}
+    def __init__(self) -> None:
+        self._batches: list[tuple[int, tuple[str, ...], Tensor]] = []
 
-    def add(self, terms: Terms, step: int) -> None:
-        values = torch.stack(list(terms.values())).float()
-        if (tally := self._tallies.get(tuple(terms))) is None:
-            never = torch.full_like(values, _NEVER, dtype=torch.int64)
-            tally = self._tallies[tuple(terms)] = _Tally(torch.zeros_like(values), never)
-        tally.sums += values
-        tally.count += 1
-        tally.first_bad = torch.where(values.isfinite(), tally.first_bad, tally.first_bad.clamp(max=step))
+    def add(self, scalars: Mapping[str, Tensor], step: int) -> None:
+        self._batches.append((step, tuple(scalars), torch.stack([value.float() for value in scalars.values()])))
 
-    def check(self) -> None:
-        """Raise an error that names the first losses that were not finite, if any were."""
-        found = self._gather(lambda tally: tally.first_bad)
-        steps = {key: min(step for step, _ in values) for key, values in found.items() if is_loss(key[1])}
-        if (first := min(steps.values(), default=_NEVER)) != _NEVER:
-            where = ", ".join(f"{name} at level '{level}'" for (level, name), step in steps.items() if step == first)
-            raise HierMatchError(
-                f"The loss is not finite at step {first}: {where}. Nothing after that was saved. "
-                "Try a lower learning rate, or optim_wrapper.clip_grad."
-            )
+    def check(self) -> Steps:
+        """Return each step's terms, as means over its batches and ranks. A loss that is not finite is an error."""
+        values = iter(torch.cat([row for _, _, row in self._batches]).tolist() if self._batches else ())
+        ours = [(step, name, next(values)) for step, names, _ in self._batches for name in names]
+        found: dict[int, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for step, name, value in (entry for theirs in distributed.gather(ours) for entry in theirs):
+            found[step][name].append(value)
+        steps = {step: {name: sum(each) / len(each) for name, each in terms.items()} for step, terms in found.items()}
+        for step, terms in steps.items():
+            if not math.isfinite(terms["loss"]):
+                raise HierMatchError(
+                    f"The loss is not finite at step {step}: {_culprits(terms)}. Nothing after that was saved. "
+                    "Try a lower learning rate, or optim_wrapper.clip_grad."
+                )
+        return steps
 
-    def means(self) -> dict[Key, float]:
-        """Return each term's mean over all ranks and the steps that had it, since the last call."""
-        self.check()
-        found, self._tallies = self._gather(lambda tally: tally.sums), {}
-        return {
-            key: sum(total for total, _ in values) / sum(count for _, count in values) for key, values in found.items()
-        }
+    def drain(self) -> Steps:
+        """As `check`, and forget those steps."""
+        steps, self._batches = self.check(), []
+        return steps
 
-    def _gather(self, table: Callable[[_Tally], Tensor]) -> dict[Key, list[tuple[float, int]]]:
-        """Return the entry and the count of every rank's tallies, level by level."""
-        ours = [(names, table(tally).tolist(), tally.count) for names, tally in self._tallies.items()]
-        tallies = [tally for theirs in distributed.gather(ours) for tally in theirs]
-        found = defaultdict(list)
-        for at, level in enumerate(self._levels):
-            for names, rows, count in tallies:
-                for name, row in zip(names, rows, strict=True):
-                    found[level, name].append((row[at], count))
-        return found
+
+def means(steps: Steps) -> dict[str, float]:
+    """Return each term's mean over the steps that had it."""
+    names = dict.fromkeys(name for terms in steps.values() for name in terms)
+    return {name: fmean(terms[name] for terms in steps.values() if name in terms) for name in names}
+
+
+def _culprits(terms: Mapping[str, float]) -> str:
+    bad = [name.rpartition("/") for name, value in terms.items() if not math.isfinite(value) and name != "loss"]
+    by_level = [f"{name} at level '{level}'" for level, _, name in bad if level and is_loss(name)]
+    return ", ".join(by_level or [name for _, _, name in bad if is_loss(name)] or ["loss"])

@@ -78,7 +78,7 @@ def _without_collection() -> Iterator[None]:
 
 @_without_collection()
 def read_catalogue(
-    labels: Sequence[Labels | tuple[str | Path, str]],
+    labels: Sequence[Labels | Records | tuple[str | Path, str]],
     images: str | Path | None = None,
     taxonomy: Labels | Hierarchy | None = None,
     levels: Sequence[str] | None = None,
@@ -88,7 +88,7 @@ def read_catalogue(
     """Read and cross-check labels. No image is opened, and errors in rows are collected, not raised.
 
     Args:
-        labels: Files, folders and DataFrames, each perhaps paired with the part that all its images are in.
+        labels: Files, folders, DataFrames and records, each perhaps paired with the part that all its images are in.
         images: Where relative paths start. Images there that no file lists are unlabelled.
         taxonomy: A file that all labels must agree with, or a model's tree, which they may extend.
         group: The column that says which photos belong together, if it is not named "group".
@@ -111,7 +111,9 @@ def read_catalogue(
     for given in labels:
         file, part = given if isinstance(given, tuple) else (given, "")
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
-        sources.append(_read(_source(file), levels, known, group, speller, problems))
+        sources.append(
+            file if isinstance(file, Records) else _read(_source(file), levels, known, group, speller, problems)
+        )
         forced.append(part)
         if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
             raise HierMatchError(

@@ -14,7 +14,10 @@ _UNLABELLED = ("unlabelled", "unlabeled")  # folders below these are not classes
 
 
 def read_folders(root: Path, problems: Problems) -> Records:
-    """An image's folders are its labels. Top folders named train, val and test are the parts."""
+    """An image's folders are its labels. Top folders named train, val and test are the parts.
+
+    Folders that are not nested may be classes of any level of a known tree.
+    """
     passed_over: Counter[str] = Counter()
     top = os.path.abspath(root)
     rows: list[Record] = []
@@ -35,4 +38,4 @@ def read_folders(root: Path, problems: Problems) -> Records:
         problems.notices.append(
             f"{root}: '{named[0]}' is read as a class, because the folders beside it are not splits."
         )
-    return Records(root, rows, None, unit="")
+    return Records(root, rows, None, unit="", any_level=all(len(labels) < 2 for _, _, labels, _ in rows))

@@ -48,6 +48,10 @@ class Lineages:
             if len(self._spelt) == size:
                 return results
 
+    def has(self, name: str) -> bool:
+        """Whether the tree that was given has a class of this name."""
+        return any(self._given.intersection(self._by_name.get((level, name), ())) for level in range(len(self._levels)))
+
     def find_anywhere(self, name: str) -> Cells | LabelError:
         """Return the path of the one class, of any level, that has this name."""
         found = [path for level in range(len(self._levels)) for path in self._by_name.get((level, name), ())]

@@ -61,7 +61,8 @@ def build_tree(
         require(name not in _OUR_COLUMNS, f"{where}: a level cannot be named '{name}', which our own tables use.")
 
     def is_bare(source: Records, label: Cells) -> bool:
-        return given is not None and source.any_level and len(label) == 1
+        is_new_folder = not (closed or source.unit) and len(label) == 1 and not lineages.has(label[0])
+        return given is not None and source.any_level and len(label) == 1 and not is_new_folder
 
     lineages = Lineages(names, speller, given, closed)
     resolved = lineages.resolve(

@@ -70,8 +70,10 @@ class Classifier(BaseModule):
         with torch.autocast(device, dtype, enabled, cache_enabled=False):
             return pooled(self.backbone, self.neck, inputs).float()
 
-    def forward(self, inputs: Tensor) -> list[Tensor]:
-        return self.classify(self.embed(inputs))
+    def forward(self, inputs: Tensor, with_features: bool = False) -> Any:
+        """With `with_features`, return what `embed` gives, and then the log-probabilities."""
+        features = self.embed(inputs)
+        return (features, self.classify(features)) if with_features else self.classify(features)
 
     def classify(self, features: Tensor) -> list[Tensor]:
         with torch.autocast(features.device.type, enabled=False):

@@ -9,8 +9,9 @@ from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from hiermatch_mm.augment import Transform
+from hiermatch_mm.augment.per_image import build_pipeline
 from hiermatch_mm.errors import require
-from hiermatch_mm.registry import MODELS, TRANSFORMS
+from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Batch, Rows, ViewBatch
 
 Pipeline = Sequence[dict[str, Any]]
@@ -26,7 +27,8 @@ class ViewPreprocessor(BaseDataPreprocessor):
         std: Likewise, or else `dataset_std`, or else 64.
         weak: The transforms of a "weak" view.
         strong: What a "strong" view adds to a weak view of its own.
-        test: The transforms for validation, testing and prediction.
+        test: The transforms for validation, testing and prediction. Each list may mix ours with per-image
+            transforms of mmcv, mmpretrain and torchvision.
     """
 
     mean: Tensor
@@ -46,10 +48,8 @@ class ViewPreprocessor(BaseDataPreprocessor):
         self._given = (mean, std)
         self.knows_dataset = bool(dataset_mean or dataset_std)
         self.set_default_statistics(dataset_mean or (127.5,), dataset_std or (64.0,))
-        self.pipelines: dict[str, list[Transform]] = {
-            name: [TRANSFORMS.build(transform) for transform in transforms]
-            for name, transforms in (("weak", weak), ("strong", (*weak, *strong)), ("test", test))
-        }
+        self.pipelines: dict[str, list[Transform]] = {"weak": build_pipeline(weak), "test": build_pipeline(test)}
+        self.pipelines["strong"] = self.pipelines["weak"] + build_pipeline(strong)
         self.labelled_views: Sequence[str] = ("weak",)
         self.unlabelled_views: Sequence[str] = ()
 
@@ -71,7 +71,9 @@ class ViewPreprocessor(BaseDataPreprocessor):
         plan = data.plan
         rng = np.random.default_rng(plan.seed)
         labels = data.labels.to(self.device, non_blocking=True)
-        weights = torch.from_numpy(plan.weights).to(self.device, non_blocking=True)
+        weights, indices = (
+            torch.from_numpy(part).to(self.device, non_blocking=True) for part in (plan.weights, plan.indices)
+        )
 
         # Every view starts as a weak one. Making them together saves many small operations.
         sources = [images[: plan.num_labelled]] * len(self.labelled_views)
@@ -81,11 +83,20 @@ class ViewPreprocessor(BaseDataPreprocessor):
         def rows(span: slice, names: Sequence[str]) -> Rows:
             done = len(self.pipelines["weak"])
             views = tuple(self.normalise(self.augment(next(weak), name, rng, done)) for name in names)
-            return Rows(views, labels[span], weights[span])
+            return Rows(views, labels[span], weights[span], indices[span])
 
         labelled = rows(slice(plan.num_labelled), self.labelled_views)
         unlabelled = rows(slice(plan.num_labelled, None), self.unlabelled_views)
-        return ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, data.progress, rng)
+        return ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, plan.progress, rng, plan.step)
+
+    def try_views(self, image_shape: Sequence[int]) -> None:
+        """Refuse views that the algorithm cannot get, or that could not share a batch."""
+        images, rng = torch.zeros(2, *image_shape, dtype=torch.uint8), np.random.default_rng(0)
+        names = sorted({*self.labelled_views, *self.unlabelled_views})
+        for name in names:
+            require(name in ("weak", "strong"), f"The algorithm asks for a '{name}' view. There are weak and strong.")
+        sizes = {" x ".join(map(str, self.augment(images, name, rng).shape[:1:-1])) for name in names}
+        require(len(sizes) < 2, f"Weak and strong views must have one size, and are {' and '.join(sorted(sizes))}.")
 
     def for_test(self, images: Tensor) -> Tensor:
         return self.normalise(self.augment(images, "test", np.random.default_rng(0)))

@@ -11,13 +11,22 @@ from hiermatch_mm.registry import OPTIM_WRAPPER_CONSTRUCTORS
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class GroupedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
-    """`paramwise_cfg` makes a group per parameter, and a fused optimizer runs once per group."""
+    """`paramwise_cfg` makes a group per parameter, and a fused optimizer runs once per group.
+
+    It also takes `layer_decay_rate`, by which each layer's rate is lower than the next one's.
+    """
 
     def add_params(self, params: list[dict[str, Any]], module: nn.Module, prefix: str = "", **kwargs: Any) -> None:
         super().add_params(params, module, prefix, **kwargs)
         if prefix:
             return
         self._check_keys([name for name, _ in module.named_parameters()])
+        if (decay := self.paramwise_cfg.get("layer_decay_rate")) is not None:
+            require(0 < decay <= 1, f"paramwise_cfg.layer_decay_rate must be above 0 and at most 1, not {decay}.")
+            names = {parameter: name for name, parameter in module.named_parameters()}
+            for group in params:
+                layer, layers = module.get_layer_depth(names[group["params"][0]])  # type: ignore[operator]
+                group["lr"] = group.get("lr", self.base_lr) * decay ** (layers - 1 - layer)
         groups: dict[str, dict[str, Any]] = {}
         for group in params:
             settings = {key: value for key, value in group.items() if key != "params"}

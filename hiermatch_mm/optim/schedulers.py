@@ -20,7 +20,7 @@ class CosineLR(_ParamScheduler):
     Args:
         shape: With t going from 0 to 1, "fixmatch" is cos(7 pi t / 16), which ends at a fifth of
             the rate, and "to_zero" is (1 + cos(pi t)) / 2.
-        end: By default `train_cfg.max_iters`.
+        end: By default the end of the run.
     """
 
     _global_step: int
@@ -38,6 +38,13 @@ class CosineLR(_ParamScheduler):
         require(0 <= warmup < 1, f"CosineLR's warmup is a share of the run, below 1, not {warmup}.")
         self.shape, self.warmup, self.factor = shape, warmup, 1.0
         super().__init__(optimizer, "lr", begin=begin, end=end, by_epoch=by_epoch)
+
+    @classmethod
+    def build_iter_from_epoch(
+        cls, optimizer: Any, end: float, epoch_length: int, begin: float = 0, by_epoch: bool = True, **others: Any
+    ) -> "CosineLR":
+        """What mmengine calls for `convert_to_iter_based`."""
+        return cls(optimizer, int(end * epoch_length), begin=int(begin * epoch_length), **others)
 
     def _get_value(self) -> list[float]:
         steps = self.end - self.begin
@@ -66,13 +73,14 @@ class CosineLR(_ParamScheduler):
         self._global_step = last
 
 
-def advance(schedulers: Sequence[_ParamScheduler], steps: int) -> None:
+def advance(schedulers: Sequence[_ParamScheduler], steps: int, epoch_length: int = 1) -> None:
     """Take new schedules to a step, so that a resumed run has the rates that its config gives there."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
-        if len(schedulers) == 1 and type(schedulers[0]) is CosineLR:
+        if len(schedulers) == 1 and type(schedulers[0]) is CosineLR and not schedulers[0].by_epoch:
             schedulers[0].skip(steps)
         elif schedulers:
-            for _ in range(steps):
-                for scheduler in schedulers:
-                    scheduler.step()
+            for step in range(1, steps + 1):
+                for by_epoch in (False, True) if step % epoch_length == 0 else (False,):
+                    for scheduler in (part for part in schedulers if part.by_epoch == by_epoch):
+                        scheduler.step()

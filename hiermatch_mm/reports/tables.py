@@ -1,6 +1,7 @@
 """Results as tables for a terminal."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -8,17 +9,34 @@ from rich.table import Table
 from rich.text import Text
 
 
-def print_scores(parts: Mapping[str, Mapping[str, float]]) -> None:
-    """Print one row per part (such as "val" or "test") and level."""
-    table = Table("Split", "Level", box=box.SIMPLE_HEAD)
+def print_scores(parts: Mapping[str, Mapping[str, Any]]) -> None:
+    """Print one row per part (such as "val" or "test") and level, and then the numbers of other metrics."""
+    table, others = Table("Split", "Level", box=box.SIMPLE_HEAD), []
     for heading in ("Images", "Top-1", "Top-5", "Per class", "Tree distance"):
         table.add_column(heading, justify="right")
     for part, metrics in parts.items():
-        levels = [key.removesuffix("/top1") for key in metrics if key.endswith("/top1")]
+        levels = [key.removesuffix("/mean_class") for key in metrics if key.endswith("/mean_class")]
         for level in levels:
             scores = [f"{metrics[f'{level}/{name}']:.2f}" for name in ("top1", "top5", "mean_class")]
             distance = metrics.get("tree_distance") if level == levels[-1] else None
             images = f"{metrics[f'{level}/images']:,}"
             table.add_row(part, Text(level), images, *scores, "" if distance is None else f"{distance:.2f}")
+        for name, value in metrics.items():
+            if isinstance(value, float) and (not levels or name.rpartition("/")[0] not in ("", *levels)):
+                others.append(f"{part} {name}: {value:.2f}")
     if table.rows:
         Console().print(table)
+    for line in others:
+        print(line)
+
+
+def print_seeds(summary: Mapping[str, Any]) -> None:
+    """Print what `train_seeds` returns."""
+    table = Table("Split", "Metric", box=box.SIMPLE_HEAD)
+    for heading in ("Mean", "Deviation", *(f"Seed {seed}" for seed in summary["seeds"])):
+        table.add_column(heading, justify="right")
+    for part in ("val", "test"):
+        for name, found in summary.get(part, {}).items():
+            numbers = (found["mean"], found["std"], *found["values"])
+            table.add_row(part, Text(name), *("" if value is None else f"{value:.2f}" for value in numbers))
+    Console().print(table)

@@ -24,6 +24,7 @@ class BatchPlan:
         seed: Seeds every random draw made for this batch.
         num_coarse: How many of the labelled rows, at their end, are shared by all levels but
             labelled only at coarser ones.
+        step: The optimizer steps that are done, and `progress` their share of the run's.
     """
 
     indices: np.ndarray
@@ -31,6 +32,8 @@ class BatchPlan:
     groups: tuple[tuple[int, int], ...] = ()
     seed: int = 0
     num_coarse: int = 0
+    step: int = 0
+    progress: float = 0.0
 
     @property
     def num_labelled(self) -> int:
@@ -45,18 +48,16 @@ class Batch:
         images: uint8 `[rows, channels, height, width]`.
         labels: `[rows, levels]` class indices, -1 where unknown.
         plan: What the sampler asked for.
-        progress: The share of the run's steps that are done, set by the training loop.
     """
 
     images: Tensor
     labels: Tensor
     plan: BatchPlan
-    progress: float = 0.0
 
     def pin_memory(self) -> Batch:
         """Called by a DataLoader that has `pin_memory` set."""
         images = self.images.pin_memory() if self.images.is_cpu else self.images
-        return Batch(images, self.labels.pin_memory(), self.plan, self.progress)
+        return Batch(images, self.labels.pin_memory(), self.plan)
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,13 @@ class Rows:
             algorithm declared, in its order.
         labels: `[rows, levels]`. "Unlabelled" rows may be known at coarse levels.
         weights: `[rows, levels]`. A level's loss is the sum of weight times row loss.
+        indices: `[rows]`: each image's position in the training set.
     """
 
     views: tuple[Tensor, ...]
     labels: Tensor
     weights: Tensor
+    indices: Tensor
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -88,3 +91,4 @@ class ViewBatch:
     num_coarse: int = 0
     progress: float = 0.0
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    step: int = 0

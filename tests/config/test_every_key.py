@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from hiermatch_mm import apis
 from hiermatch_mm.config import CONFIGS, check_config, load_config
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.errors import HierMatchError
 from tests.support.photos import quick_fit

@@ -11,8 +11,8 @@ import pytest
 from hiermatch_mm import apis
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.config import CONFIGS, load_config
+from hiermatch_mm.datasets.loader import LoaderSettings
 from hiermatch_mm.engine import HierMatchRunner
-from hiermatch_mm.engine.loader import LoaderSettings
 from hiermatch_mm.errors import HierMatchError
 from tests.support.runs import (
     RECORD,

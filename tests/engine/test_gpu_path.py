@@ -5,8 +5,8 @@ import torch
 from mmengine.hooks import Hook
 from torch.overrides import TorchFunctionMode
 
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.engine import HierMatchRunner
-from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.engine.gpu import ResidentImages, apply_gpu_settings
 from hiermatch_mm.models import Classifier
 from tests.support.parts import tree

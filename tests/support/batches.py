@@ -21,8 +21,12 @@ def fixed_views(dataset, plan, views, algorithm, progress=0.0):
     labels = torch.from_numpy(dataset.labels.values[plan.indices])
 
     def rows(span, names):
-        return Rows(tuple(views[k, indices[span]] for k in range(len(names))), labels[span], weights[span])
+        return Rows(
+            tuple(views[k, indices[span]] for k in range(len(names))), labels[span], weights[span], indices[span]
+        )
 
     labelled = rows(slice(plan.num_labelled), algorithm.labelled_views)
     unlabelled = rows(slice(plan.num_labelled, None), algorithm.unlabelled_views)
-    return ViewBatch(labelled, unlabelled, plan.groups, plan.num_coarse, progress, np.random.default_rng(plan.seed))
+    return ViewBatch(
+        labelled, unlabelled, plan.groups, plan.num_coarse, progress, np.random.default_rng(plan.seed), plan.step
+    )

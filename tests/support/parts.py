@@ -128,7 +128,7 @@ class Record(Hook):
                 {
                     "indices": data_batch.plan.indices.tolist(),
                     "seed": data_batch.plan.seed,
-                    "progress": data_batch.progress,
+                    "progress": data_batch.plan.progress,
                     "lr": runner.optim_wrapper.param_groups[0]["lr"],
                     "megabytes": pages * resource.getpagesize() / 1e6,
                     "state": [buffer.tolist() for buffer in runner.module.algorithm.buffers()],

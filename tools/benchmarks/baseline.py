@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from benchmarks.pillow_views import strong, weak
 from benchmarks.turns import Serve, precision
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.models import SplitHead
 from hiermatch_mm.registry import MODELS
 

@@ -15,8 +15,8 @@ from PIL import Image
 from benchmarks.pillow_views import strong, weak
 from benchmarks.turns import Serve
 from hiermatch_mm import Predictor, fit
+from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.devices import choose_device
-from hiermatch_mm.engine.data import load_data
 from hiermatch_mm.features.precision import fast_type
 from hiermatch_mm.registry import MODELS
 

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
 
 from benchmarks.turns import Serve, precision
-from hiermatch_mm.engine.data import load_data
+from hiermatch_mm.datasets.loading import load_data
 
 # It imports these for text, audio, satellite images and logging, none of which a step uses.
 _UNUSED = (

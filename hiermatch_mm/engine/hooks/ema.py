@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook
 from mmengine.runner import Runner
 from torch import Tensor
 
@@ -14,21 +14,29 @@ from hiermatch_mm.registry import HOOKS
 
 
 @HOOKS.register_module()
-class FusedEMAHook(Hook):
+class FusedEMAHook(EMAHook):
     """Averages the classifier's weights and BatchNorm statistics, for validation and checkpoints.
 
     The decay at step t is min(decay, t / (t + 9)), so a short run averages its last tenth or so
-    and keeps nothing of its initial weights. An algorithm's running state is not averaged.
+    and keeps nothing of its initial weights. An algorithm's running state is not averaged. Unlike its base, it
+    copies only the classifier's tensors, and updates them all in one operation.
     """
 
     priority = "HIGH"
 
     def __init__(self, decay: float = 0.999) -> None:
         require(0 <= decay < 1, f"The EMA decay must be from 0 to below 1, not {decay}.")
+        super().__init__()
         self.decay = decay
         self._live: dict[str, Tensor] = {}
         self._average: dict[str, Tensor] = {}
         self._swapped = False
+
+    def before_run(self, runner: Runner) -> None:
+        """The average begins with training."""
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: Checkpoint) -> None:
+        self._live, self._average = {}, {}  # loaded weights are evaluated as they are
 
     def before_train(self, runner: Runner) -> None:
         weights = runner.module.classifier.state_dict(prefix="classifier.")
@@ -43,19 +51,13 @@ class FusedEMAHook(Hook):
         decay = min(self.decay, runner.iter / (runner.iter + 9))
         torch._foreach_lerp_(list(self._average.values()), list(self._live.values()), 1 - decay)
 
-    def before_val(self, runner: Runner) -> None:
-        self._swap()
-
-    def after_val(self, runner: Runner) -> None:
-        self._swap()
-
     def before_save_checkpoint(self, runner: Runner, checkpoint: Checkpoint) -> None:
         average, raw = (self._live, self._average) if self._swapped else (self._average, self._live)
         checkpoint["state_dict"].update(average)
         if "training" in checkpoint:
             checkpoint["training"]["raw_weights"] = raw
 
-    def _swap(self) -> None:
+    def _swap_ema_parameters(self) -> None:
         # Tied weights appear under several names, and must not be swapped back.
         held = {name: value.clone() for name, value in self._live.items()}
         for name, value in self._live.items():

@@ -27,15 +27,15 @@ class PseudoLabelHook(Hook):
         self._steps: list[tuple[Batch, tuple[Tensor, ...]]] = []
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Batch, outputs: Any = None) -> None:
-        labeller = getattr(runner.module.algorithm, "labeller", None)
+        found = runner.module.pseudo_labels
         steps_left = (runner.max_iters - runner.iter - 1) % max(runner.max_iters // _RECORDS, 1)
-        if labeller is None or runner.rank or steps_left >= _WINDOW:
+        if found is None or runner.rank or steps_left >= _WINDOW:
             return
-        self._steps.append((data_batch, labeller.last))
+        self._steps.append((data_batch, found))
         if steps_left:
             return
-        confidence, targets, trust = (
-            torch.cat(parts).cpu().numpy() for parts in zip(*(last for _, last in self._steps), strict=True)
+        confidence, targets, mask = (
+            torch.cat(parts).detach().cpu().numpy() for parts in zip(*(last for _, last in self._steps), strict=True)
         )
         plans = [batch.plan for batch, _ in self._steps]
         rows = np.concatenate([plan.indices[plan.num_labelled :] for plan in plans])
@@ -48,7 +48,7 @@ class PseudoLabelHook(Hook):
             keep = counted[:, at]
             levels[level] = {"histogram": np.histogram(confidence[keep, at], BINS, (0, 1))[0].tolist()}
             if truth is not None:
-                weight = trust[:, at] * (keep & (truth.values[rows, at] != UNKNOWN))
+                weight = mask[:, at] * (keep & (truth.values[rows, at] != UNKNOWN))
                 if weight.sum() > 0:
                     levels[level]["accuracy"] = 100 * float(
                         np.average(targets[:, at] == truth.values[rows, at], weights=weight)

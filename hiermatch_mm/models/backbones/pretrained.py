@@ -20,6 +20,7 @@ from hiermatch_mm.models.backbones.weights import fetch, load_published_weights
 from hiermatch_mm.registry import MODELS
 
 _UNUSED_WEIGHTS = "The backbone has a weights file, which pretrained=False would leave unused. Drop one of them."
+_NOT_PASSED_ON = {"checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "features_only", "model_name"}
 _ODD_SEED = 0x5EED_F11E  # one that no file of weights was initialised with
 
 
@@ -31,10 +32,10 @@ class TimmBackbone(nn.Module):
         name: Such as "resnet18.a1_in1k". A leading "timm/" is dropped.
         weights: A local file to use instead of the published weights.
         pretrained: False starts from random weights.
-        model_args: Further arguments of the timm model.
+        model_args: Further arguments of the timm model, which may also be given as keywords.
     """
 
-    needs_input_shape = True
+    needs_input_shape = passes_on_keywords = True
 
     def __init__(
         self,
@@ -44,23 +45,40 @@ class TimmBackbone(nn.Module):
         pretrained: bool = True,
         drop_path_rate: float | None = None,
         model_args: dict[str, Any] | None = None,
+        **keywords: Any,
     ) -> None:
         import timm
 
         super().__init__()
         require(pretrained or weights is None, _UNUSED_WEIGHTS)
+        for key in {*keywords, *(model_args or ())} & _NOT_PASSED_ON:
+            raise HierMatchError(f"TimmBackbone takes no '{key}'. It pools the features, and `weights` names a file.")
         self.name, self.weights, self.pretrained = name.removeprefix("timm/"), weights, pretrained
         known = {*timm.list_models(), *timm.list_models(include_tags=True)}
         if self.name not in known:
             raise HierMatchError(f"timm has no model '{self.name}'. {did_you_mean(self.name, known)}")
         published = timm.get_pretrained_cfg(self.name) or timm.models.PretrainedCfg()
         self.normalisation = [[255 * value for value in values] for values in (published.mean, published.std)]
-        self._arguments: dict[str, Any] = {**(model_args or {}), "num_classes": 0, "drop_path_rate": drop_path_rate}
+        self._arguments: dict[str, Any] = {
+            **(model_args or {}),
+            **keywords,
+            "num_classes": 0,
+            "drop_path_rate": drop_path_rate,
+        }
         self._repository = published.hf_hub_id and published.hf_hub_id
         self._files = (published.hf_hub_filename,) if published.hf_hub_filename else TIMM_WEIGHTS
         if published.fixed_input_size:
             self._arguments["img_size"] = tuple(input_shape[1:])
         self.model = timm.create_model(self.name, **self._arguments)
+
+    def get_layer_depth(self, name: str) -> tuple[int, int]:
+        """Return a parameter's layer and the number of layers, as timm groups them. The last is for what follows."""
+        import timm
+
+        model: Any = self.model
+        layers = timm.models.group_parameters(model, model.group_matcher(coarse=False), reverse=True)
+        last = max(layers.values()) + 1
+        return layers[name.removeprefix("model.")], last + 1
 
     def init_weights(self) -> None:
         import timm
@@ -135,6 +153,10 @@ class MMPretrainBackbone(nn.Module):
         except RuntimeError as error:
             raise HierMatchError(f"{path} does not fit {self.name}: {' '.join(str(error).split())[:200]}") from error
         require(not missing, f"{path} does not fit {self.name}: it lacks {', '.join(missing[:3])}.")
+
+    def get_layer_depth(self, name: str) -> tuple[int, int]:
+        require(hasattr(self.backbone, "get_layer_depth"), f"mmpretrain's {self.name} has no layer-wise rate decay.")
+        return self.backbone.get_layer_depth(name, "backbone.")
 
     def forward(self, images: Tensor) -> Any:
         return self.neck(self.backbone(torch.flip(images, [1]) if self._bgr else images))

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Hierarchy
 
-_LENGTH = 10.0
+LENGTH = 10.0
 
 
 @MODELS.register_module()
 class CentredHead(nn.Module):
-    """Gives another head the features less `centre`, at a fixed length. Frozen models of version 1 have one."""
+    """Gives another head the features less `centre`, at a fixed length."""
 
     centre: Tensor
 
@@ -23,4 +23,4 @@ class CentredHead(nn.Module):
         self.head = MODELS.build(head, default_args={"in_features": in_features, "hierarchy": hierarchy})
 
     def forward(self, features: Tensor) -> list[Tensor]:
-        return self.head(nn.functional.normalize(features - self.centre, dim=1) * _LENGTH)
+        return self.head(nn.functional.normalize(features - self.centre, dim=1) * LENGTH)

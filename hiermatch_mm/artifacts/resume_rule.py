@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from hiermatch_mm.artifacts.inputs import flatten
 from hiermatch_mm.datasets import ImageSet, Splits
-from hiermatch_mm.engine.data import flatten
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.files import checksum
 from hiermatch_mm.registry import MODELS, TRANSFORMS

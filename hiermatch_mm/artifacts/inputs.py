@@ -1,25 +1,10 @@
-"""From a config to the data that its run may see, and the files that it reads."""
+"""The settings of a config, and the files that its run reads."""
 
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mmengine.config import Config
-
-from hiermatch_mm.artifacts.work_folder import WorkFolder
-from hiermatch_mm.datasets import LabelSplit, Source, Splits, SplitSettings
-from hiermatch_mm.registry import DATASETS
-
-
-def load_data(cfg: Config, source: Source | None = None) -> tuple[Splits, LabelSplit]:
-    """Read `cfg.dataset`, or the source that takes its place, and apply `cfg.split` to it."""
-    settings = SplitSettings(**(cfg.get("split") or {}))
-    data = (source or DATASETS.build(cfg.dataset)).load()
-    resume, resumed = cfg.get("resume"), None
-    if folder := os.path.dirname(resume) if isinstance(resume, str) else resume and cfg.get("work_dir"):
-        resumed = WorkFolder(folder).split
-    split = LabelSplit.choose(data, settings, cfg.get("randomness", {}).get("seed") or 0, resumed)
-    return split.apply(data), split
 
 
 def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -9,8 +9,7 @@ import torch
 from mmengine.dist import get_dist_info
 from torch.utils.data import DataLoader, Dataset
 
-from hiermatch_mm.datasets import ImageSet
-from hiermatch_mm.engine.signals import SIGNALS
+from hiermatch_mm.datasets.image_set import ImageSet
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.registry import DATA_SAMPLERS
 from hiermatch_mm.structures import Batch, BatchPlan
@@ -73,7 +72,7 @@ class _ErrorsAsValues(Dataset[Batch | HierMatchError]):
 
 def _ignore_signals(worker: int) -> None:
     """Terminals and Slurm signal every process, but the main one needs its workers until it has saved."""
-    for number in SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
 
 

@@ -1,0 +1,3 @@
+_base_ = "fixmatch_fashion-mnist-40.py"
+
+model = dict(algorithm=dict(type="SimMatch"))
