@@ -45,7 +45,7 @@ class Suggestion:
 class Suspect:
     """A label, and the class that a model which never saw it or its group prefers.
 
-    A class's only label is judged at the deepest level that has other examples. If none has, `rival` is empty.
+    `rival` is empty if the class has no label outside that group.
     """
 
     image: str
@@ -150,11 +150,15 @@ def audit(
     if paths[-1] != predictor.hierarchy.paths[-1]:  # new classes have no vector
         names = None
     doubts = doubt_labels(RidgeHead(predictor.embedder.spans, names), examples)
-    suspects = []
+    if untested := int((doubts.depth == 0).sum()):
+        message = f"{untested:,} labels cannot be tested, since their class has no label outside their group of photos."
+        warnings.warn(message, Notice, stacklevel=2)
+    suspects, given, carried = [], catalogue.labels.as_given(), catalogue.labels.hierarchy.carried_levels()
     for row in np.argsort(-doubts.score, kind="stable").tolist():
-        label = catalogue.labels.path(row)
+        label = given.path(row)
         own, theirs = float(doubts.label_probability[row]), float(doubts.rival_probability[row])
         rival = paths[depth - 1][doubts.rival[row]] if (depth := doubts.depth[row]) else ()
+        rival = rival[: len(rival) - carried[doubts.rival[row]]] if len(rival) == len(paths) else rival
         suspects.append(Suspect(catalogue.images[row], catalogue.place(row), label, own, rival, theirs))
     return suspects
 

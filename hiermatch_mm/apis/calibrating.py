@@ -37,7 +37,10 @@ def calibrate(
     with claimed(folder.path):
         predictor = Predictor(folder.path, device)
         require(predictor.reader.familiarity, f"{model} is from an earlier release. Fit it again to calibrate it.")
-        before, trials, result = calibration.calibrate(predictor.trials, accuracy)[0], None, dict[str, Any]()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Notice)  # about the thresholds that are replaced
+            before = predictor.thresholds(accuracy)
+        trials, result = None, dict[str, Any]()
         if labels is not None:
             trials = _site_trials(predictor, labels, skip_bad_images, reading)
             needed = calibration.trials_needed(accuracy)
@@ -68,4 +71,8 @@ def _site_trials(
         warnings.warn(f"{seen.sum():,} photos are left out, since the model was trained on them.", Notice, stacklevel=3)
     examples = examples.take((~seen).nonzero()[0])
     require(len(examples.labels), "There are no labelled photos that the model was not trained on.")
-    return trials_of(predictor, examples.take(rows_to_score(examples.labels, examples.provenance)))
+    trials = trials_of(predictor, examples.take(rows := rows_to_score(examples.labels, examples.provenance)))
+    if coarse := len(rows) - len(trials):
+        advice = "If those are the hard ones, the answers will be right less often than asked."
+        warnings.warn(f"{coarse:,} photos are left out, since their labels are coarse. {advice}", Notice, stacklevel=3)
+    return trials

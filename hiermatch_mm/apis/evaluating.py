@@ -78,7 +78,13 @@ def trials_of(predictor: Predictor, examples: Examples) -> Trials:
 def describe_answers(trials: Trials, thresholds: Thresholds, levels: Sequence[str], target: float) -> dict[str, Any]:
     reached, (unanswered, *shares) = trials.score(thresholds)
     by_level = dict(zip(levels, shares, strict=True))
-    return {"target": 100 * target, "accuracy": reached, "share_by_level": by_level, "unanswered": unanswered}
+    return {
+        "target": 100 * target,
+        "images": len(trials),
+        "accuracy": reached,
+        "share_by_level": by_level,
+        "unanswered": unanswered,
+    }
 
 
 def evaluate(
@@ -94,7 +100,8 @@ def evaluate(
     """Score each level on the images labelled at that level. `reading` is `images`, `levels`, `unknown` or `group`.
 
     `split` is "train", "val", "test" or "all": by default "test" if the labels have one, and else all.
-    Images of classes that the model does not know count as mistakes.
+    Images of classes that the model does not know count as mistakes. `answers` are judged on the `images` whose
+    labels go as deep as an answer can.
     """
     thresholds = predictor.thresholds(accuracy, closed_set)
     catalogue = read_for(predictor, labels, **reading)
@@ -110,6 +117,8 @@ def evaluate(
     if seen := was_trained_on(predictor, examples).sum():
         message = f"The model was trained on {seen:,} of these {len(features):,} photos, so this score flatters it."
         warnings.warn(message, Notice, stacklevel=2)
+    if predictor.hierarchy.sizes[-1] == 1:
+        warnings.warn("The model has only one class, and gives it to every photo.", Notice, stacklevel=2)
     if new := sorted(set(hierarchy.paths[-1]) - set(predictor.hierarchy.paths[-1])):
         message = f"The model lacks {len(new):,} of the classes, such as {' > '.join(new[0])}. They count as mistakes."
         warnings.warn(message, Notice, stacklevel=2)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.artifacts.model_folder import ModelFolder
+from hiermatch_mm.augment.per_image import PerImage
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation.answers import Thresholds, novelty
 from hiermatch_mm.evaluation.calibration import familiar_from
@@ -70,6 +71,8 @@ def export(
     thresholds = predictor.thresholds(accuracy, closed_set)
     if isinstance(built, TrainedModel):
         built.network.classifier.amp = False
+        per_image = any(isinstance(part, PerImage) for part in built.network.data_preprocessor.pipelines["test"])
+        require(not per_image, f"{path} has per-image test transforms of another library, which cannot be exported.")
     size = sum(value.nbytes for value in built.state_dict().values())
     require(size < _MAX_BYTES, f"The weights of {path} take {size / 2**30:.1f} GB, and an ONNX file holds 2 GB.")
     module, rng = _Exported(predictor, thresholds).eval().requires_grad_(False), np.random.default_rng(0)

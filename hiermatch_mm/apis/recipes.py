@@ -87,6 +87,8 @@ def _choose_backbone(cfg: Config, name: str | None, weights: str | None, from_sc
         cfg.model.backbone = {"type": kind, "name": name.removeprefix("mmpretrain/")}
         if from_scratch and weights is None:
             cfg.model.backbone.pretrained = False
+        if kind == "MMPretrainBackbone":  # few of them say what their layers are
+            cfg.optim_wrapper.get("paramwise_cfg", {}).pop("layer_decay_rate", None)
         optimizer = cfg.optim_wrapper.optimizer
         if optimizer.type == "FilterMuon":  # it needs a normalisation after every convolution
             kept = {key: value for key, value in optimizer.items() if not key.startswith("filter_")}

@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     if args.reset:
         print(f"{args.model} has the thresholds of its fit again.")
         return
-    print(f"On these {result['images']:,} photos, asked to be right {100 * args.accuracy:g}% of the time:")
+    print(f"Asked to be right {100 * args.accuracy:g}% of the time:")
     for when in ("before", "after"):
         print(f"  {when.capitalize()}: {answers_in_words(result[when])}")
-    print(f"{args.model} now answers for photos like these. --reset undoes that.")
+    print(f"{args.model} now has the thresholds for photos like these. --reset undoes that.")

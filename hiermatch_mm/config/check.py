@@ -175,6 +175,8 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
         average = _resolve(f"{where}.ema_type", arguments.get("ema_type", named["ema_type"].default), registry.MODELS)
         named |= {key: value for key, value in parameters(average)[0].items() if key != "model"}
     options = {*named, *slot.extra} - set(slot.supplied)
+    if arguments.keys() - options and hasattr(part, "keywords"):
+        options |= part.keywords(arguments)
     ours = part.__module__.startswith(registry.SCOPE) and slot.kind is not registry.OPTIMIZERS  # those take torch's
     for key, value in arguments.items():
         require(key in options or takes_others, f"There is no option '{where}.{key}'. {did_you_mean(key, options)}")
@@ -194,5 +196,5 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
             is_ridge = key == "head" and part is FrozenSettings
             _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_ridge else NESTED[key], many=True)
     if ours:
-        for key in options - {*arguments, *slot.extra}:
+        for key in (options & named.keys()) - {*arguments, *slot.extra}:
             require(named[key].default is not inspect.Parameter.empty, f"{where} needs '{key}'.")

@@ -11,8 +11,7 @@ _WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: 
 def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
     """Return the named parameters of a class or function, and whether it takes any others.
 
-    A constructor's `**kwargs` are taken to go to its base class, if that names any, unless the class
-    sets `passes_on_keywords`.
+    A constructor's `**kwargs` are taken to go to its base class, if that names any.
     """
     is_class = inspect.isclass(part)
     functions = (
@@ -28,7 +27,7 @@ def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
         takes_others = any(parameter.kind == parameter.VAR_KEYWORD for parameter in listed)
         if not takes_others:
             break
-    return named, (takes_others and not is_class) or getattr(part, "passes_on_keywords", False)
+    return named, takes_others and not is_class
 
 
 def fits(value: Any, annotation: Any) -> bool:

@@ -10,6 +10,7 @@ from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import UNKNOWN, Provenance
 
 _LARGEST, _LARGEST_SCENE = 200, 20  # photos in a group that is found
+_LARGEST_COARSE_SCENE = 6  # under a coarse label, photos of one colour may be a whole finer class
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def group_photos(catalogue: Catalogue, signatures: np.ndarray | None) -> Groupin
     copies, given = _equal(contents), named[_equal(catalogue.groups[named])]
     _report_copies(catalogue, copies)
     _report_crossing(catalogue, given, "share a group with")
+    fine = np.intersect1d(named, catalogue.labels.labelled(-1))
+    classes = np.unique([catalogue.labels.values[fine, -1], catalogue.groups[fine]], axis=1)[0]
+    if len(fine) > len(classes) == len(np.unique(classes)):
+        catalogue.problems.notices.append(
+            "Each class lies within one group, so none can be held out and scored. If the group column is a level "
+            "of the class tree, name it in --levels."
+        )
     counts["by the group column"], counts["identical files"] = joiner.join(given), joiner.join(copies)
     if signatures is not None and len(signatures) > 1:
         distinct = np.setdiff1d(np.arange(len(contents)), copies[:, 0])
@@ -112,6 +120,7 @@ class _Joiner:
         labels = catalogue.labels
         self.values, self.depths, self.parts = labels.values, labels.depths.tolist(), catalogue.parts.tolist()
         self.parents, self.sizes = list(range(len(labels))), [1] * len(labels)
+        self.is_fine = (labels.depths * (labels.as_given().counts[-1] > 0) == labels.hierarchy.depth).tolist()
         self.deepest = [1] * len(labels)
         kinds = np.column_stack([labels.values, catalogue.parts])
         _, codes, counts = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
@@ -135,7 +144,8 @@ class _Joiner:
             disagree = level >= 0 and self.values[deeper, level] != self.values[other, level]
             if is_guess and (disagree or size > _LARGEST):
                 continue
-            if is_weak and (size > _LARGEST_SCENE or 2 * deepest > self.class_sizes[deeper] + 1):
+            largest = _LARGEST_SCENE if self.is_fine[deeper] else _LARGEST_COARSE_SCENE
+            if is_weak and (size > largest or 2 * deepest > self.class_sizes[deeper] + 1):
                 continue
             self.parents[other], self.sizes[deeper], self.deepest[deeper] = deeper, size, deepest
             joined.update(pair)

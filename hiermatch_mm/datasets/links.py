@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-BURST_SECONDS = 10
+BURST_SECONDS, _FRAMES_AHEAD = 10, 5
 _STUCK_CLOCK = 50  # photos with the same second
 _SURE_COPY, _LIKELY_COPY, _CLOSER, _COLOUR_SHIFT = 0.98, 0.8, 3, 32
 _COPY_NEIGHBOURS, _SCENE_NEIGHBOURS = 8, 5
@@ -12,12 +12,14 @@ _BLOCK, _SAMPLE = 4096, 2048
 
 
 def bursts(cameras: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Photos that one camera took one after the other, within seconds."""
+    """Photos that one camera took within seconds of each other."""
     rows = np.flatnonzero(np.isfinite(times))
     _, moments, counts = np.unique([cameras[rows], times[rows]], axis=1, return_inverse=True, return_counts=True)
     rows = rows[counts[moments.ravel()] <= _STUCK_CLOCK]
     rows = rows[np.lexsort((times[rows], cameras[rows]))]
-    pairs, gaps = np.stack([rows[:-1], rows[1:]], axis=1), np.diff(times[rows])
+    # Frames of two classes may alternate, so each is also paired with a few beyond the next.
+    pairs = np.concatenate([np.stack([rows[:-ahead], rows[ahead:]], axis=1) for ahead in range(1, _FRAMES_AHEAD + 1)])
+    gaps = times[pairs[:, 1]] - times[pairs[:, 0]]
     close = (cameras[pairs[:, 0]] == cameras[pairs[:, 1]]) & (gaps <= BURST_SECONDS)
     return pairs[close][np.argsort(gaps[close], kind="stable")]
 

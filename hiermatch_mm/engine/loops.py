@@ -47,7 +47,6 @@ class StepLoop(BaseLoop):
         max_epochs: Takes the place of `max_iters`. `val_interval` and `val_begin` then count epochs, each of
             which is one pass over the finest labels.
         val_begin: With 0, the first weights are validated too.
-        by_epoch: mmengine's switch, which must agree with `max_epochs`.
 
     Attributes:
         logged: At a log step, the terms of each step since the last one, and else nothing.
@@ -61,11 +60,9 @@ class StepLoop(BaseLoop):
         val_interval: int | None = None,
         val_begin: int = 1,
         max_epochs: int | None = None,
-        by_epoch: bool | None = None,
     ) -> None:
         self.by_epoch = max_epochs is not None
         name, length = ("max_epochs", max_epochs) if self.by_epoch else ("max_iters", max_iters)
-        require(by_epoch in (None, self.by_epoch), "train_cfg.by_epoch must be True with max_epochs, and else False.")
         if length is None or length < 1:
             raise HierMatchError(f"train_cfg.{name} must be at least 1, not {length}.")
         val_interval = (1 if self.by_epoch else 1000) if val_interval is None else val_interval

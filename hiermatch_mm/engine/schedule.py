@@ -20,7 +20,11 @@ _STOCK_LOOPS = {
 def loop_settings(section: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Put our loop in the place of a stock one, which could neither stop between steps nor resume exactly."""
     ours, *stock = _STOCK_LOOPS[section]
-    return {**settings, "type": ours} if settings.get("type") in (None, *stock) else dict(settings)
+    settings = {**settings, "type": ours} if settings.get("type") in (None, *stock) else dict(settings)
+    if section == "train_cfg":
+        agrees = settings.pop("by_epoch", None) in (None, counts_epochs(settings))
+        require(agrees, "train_cfg.by_epoch must be True with max_epochs, and False without it.")
+    return settings
 
 
 def counts_epochs(train_cfg: dict[str, Any]) -> bool:
@@ -29,7 +33,11 @@ def counts_epochs(train_cfg: dict[str, Any]) -> bool:
 
 def build_optimization(runner: "HierMatchRunner") -> None:
     """Build the optimizer and its schedules, with errors that name the setting."""
-    with blame("optim_wrapper"), lend_find_loader(), runner.file_log_only():  # it logs a line per parameter
+    with (
+        blame("optim_wrapper", NotImplementedError),
+        lend_find_loader(),
+        runner.file_log_only(),
+    ):  # it logs a line per parameter
         runner.optim_wrapper = wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     if (scaling := runner.cfg.get("auto_scale_lr") or {}).get("enable"):  # mmengine's rule knows no accumulation
         require(scaling.get("base_batch_size"), "--auto-scale-lr needs auto_scale_lr.base_batch_size.")

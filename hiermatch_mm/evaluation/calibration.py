@@ -13,7 +13,7 @@ from hiermatch_mm.evaluation.margins import effective_size
 from hiermatch_mm.evaluation.trials import NEW_CLASS, Trials
 
 FEWEST_TRIALS = 20
-_MOST_KNOWN_AS_NEW = 0.15
+_FEWEST_KNOWN_AS_NEW, _MOST_KNOWN_AS_NEW = 0.03, 0.15
 _UNTRIED = Thresholds(0.0, familiar=0.6, lead=0.25, related=0.4)
 
 
@@ -24,22 +24,26 @@ def calibrate(trials: Trials | None, accuracy: float, closed_set: bool = False) 
     """
     require(0 < accuracy < 1, f"The target accuracy must be between 0 and 1, such as 0.9, not {accuracy:g}.")
     thresholds = Thresholds(0.0) if closed_set else _for_new_classes(trials, accuracy)
-    needed = trials_needed(accuracy)
-    if trials is None or len(trials) < needed:
-        return replace(thresholds, confidence=accuracy), (
-            f"Answers are not calibrated: that takes {needed:,} held-out labels, and this model has "
-            f"{len(trials or ()):,}. They use the model's own confidence, and may be right less often than "
-            f"{100 * accuracy:g}%."
-        )
-    reading, depths = trials.reading, thresholds.depths(trials.reading)
-    right = (reading.paths == trials.labels).numpy()
-    lowest = _lowest(reading.confidence, depths, right, trials, accuracy)
+    needed, size = trials_needed(accuracy), len(trials or ())
+    if trials is not None and size >= needed and trials.are_typical:
+        lowest = _confidence_for(trials, thresholds, accuracy)
+        caveat = f"No answers are given: on held-out labels, this model never reached {100 * accuracy:g}%."
+        return replace(thresholds, confidence=lowest), caveat if lowest == math.inf else None
+    # What the labels do show still holds, or asking for more could give worse answers.
+    shown = _confidence_for(trials, thresholds, min(1 - 2 / size, accuracy)) if trials and size >= FEWEST_TRIALS else 0
+    cause = f"that takes {needed:,} held-out labels, and this model has {size:,}"
+    return replace(thresholds, confidence=max(accuracy, shown)), (
+        f"Answers are not calibrated: {cause if size < needed else 'the labels cannot support a score'}. They use the "
+        f"model's own confidence, and may be right less often than {100 * accuracy:g}%."
+    )
+
+
+def _confidence_for(trials: Trials, others: Thresholds, accuracy: float) -> float:
+    reading, depths = trials.reading, others.depths(trials.reading)
+    lowest = _lowest(reading.confidence, depths, (reading.paths == trials.labels).numpy(), trials, accuracy)
     if lowest == math.inf:  # among a few labels, two confident misses are enough for that
         lowest = _lowest(reading.confidence, depths, _smoothed(trials), trials, accuracy, spare=0)
-    if lowest < math.inf and torch.equal(replace(thresholds, confidence=lowest).depths(reading), depths):
-        lowest = 0.0
-    caveat = f"No answers are given: on held-out labels, this model never reached {100 * accuracy:g}%."
-    return replace(thresholds, confidence=lowest), caveat if lowest == math.inf else None
+    return 0.0 if lowest < math.inf and replace(others, confidence=lowest).depths(reading).equal(depths) else lowest
 
 
 def trials_needed(accuracy: float) -> int:
@@ -54,6 +58,8 @@ def familiar_from(trials: Trials | None) -> float:
     known, new = found
     spreads = known.std() + 1e-3, new.std() + 1e-3
     between = (known.mean() * spreads[1] + new.mean() * spreads[0]) / sum(spreads)
+    # A few classes lie far apart, and say little about how near a new one may come.
+    between = max(between, np.quantile(known, _FEWEST_KNOWN_AS_NEW))
     # Images that all look the same have no spread to go by, so there is always some room below them.
     return max(float(min(between, np.quantile(known, _MOST_KNOWN_AS_NEW), 0.9 * np.median(known))), 0.05)
 

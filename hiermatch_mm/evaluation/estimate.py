@@ -1,6 +1,7 @@
 """One score for ordinary new images, from labels that need be neither many nor typical."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,10 +17,15 @@ Shares = Sequence[np.ndarray] | None
 
 
 def rows_to_score(labels: LabelTable, provenance: Provenance) -> np.ndarray:
-    """Return the labelled rows, without copies. Suggested images are hard, and count only if few others are there."""
+    """Return the labelled rows, without copies.
+
+    Suggested images are hard. They count only if few others are there, or none of their class.
+    """
     depths = labels.depths
     ordinary = (depths > 0) & ~provenance.suggested
-    rows = np.flatnonzero(ordinary if (depths[ordinary] == depths.max()).sum() >= _FEWEST_ORDINARY else depths)
+    is_enough = (depths[ordinary] == depths.max()).sum() >= _FEWEST_ORDINARY
+    classes = np.unique(labels.values, axis=0, return_inverse=True)[1].ravel()
+    rows = np.flatnonzero(depths * (ordinary | ~is_enough | ~np.isin(classes, classes[ordinary])))
     rows = rows[np.argsort(-depths[rows], kind="stable")]
     return np.sort(rows[np.unique(provenance.contents[rows], return_index=True)[1]])
 
@@ -72,6 +78,10 @@ def estimate(
         covered = np.union1d(truth[:, -1], passed_over[level].nonzero()[0]) if passed_over else truth[:, -1]
         if hierarchy.sizes[level] == 1:
             cause = f"there is only one {name}, so every photo is given it"
+        elif name not in found and (shares is None or passed_over is not None):
+            cause = f"no validation photo has its {name} labelled"
+        elif len(np.unique(covered)) == 1:
+            cause = f"only one {name} has labels enough to hold some out"
         elif name not in found or _cover(hierarchy, level, covered, shares) < _LEAST_COVER:
             cause = f"most photos are of a {name} that has no label, only one, or all of its labels in one group"
         else:
@@ -81,6 +91,9 @@ def estimate(
                 cause = f"{len(truth):,} held-out labels in {len(np.unique(groups[rows])):,} groups are too few"
         own = {"images": len(truth)} if cause else own
         by_level |= {f"{name}/{key}": value for key, value in own.items() if key != "tree_distance"}
+    # Each level has its own labels and weights, but a right class has a right parent.
+    for coarse, fine in reversed(list(pairwise(key for key in by_level if key.endswith("/top1")))):
+        by_level[coarse] = max(by_level[coarse], by_level[fine])
     return own | by_level, cause
 
 

@@ -51,8 +51,7 @@ def make_folds(
 
 
 def as_taught(labels: LabelTable, taught: LabelTable) -> LabelTable:
-    """Cut each label off where `taught` has no example of its class. So a class's only label is never a miss."""
-    seen = [
-        np.append(counts > 0, False)[level] for counts, level in zip(taught.per_class(), labels.values.T, strict=True)
-    ]
-    return labels.truncate(np.sum(seen, axis=0))
+    """Remove each label whose class `taught` has no example of. So a class's only label is never a miss."""
+    pairs = zip(taught.per_class(), labels.values.T, strict=True)
+    is_taught = np.all([np.append(counts > 0, True)[level] for counts, level in pairs], axis=0)
+    return labels.truncate(labels.depths * is_taught)

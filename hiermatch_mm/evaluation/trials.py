@@ -24,6 +24,7 @@ class Trials:
         weights: `[n]`, which make them stand for ordinary images.
         outcomes: `[m, 2]`: a confidence and whether it was right, for every level of these labels and of coarser ones.
         as_new: Their reading by a model that lacks their classes, if it can tell likeness.
+        are_typical: False if they are too few or too one-sided to support a score.
     """
 
     reading: Reading
@@ -32,6 +33,7 @@ class Trials:
     groups: Tensor
     outcomes: Tensor
     as_new: Reading | None = None
+    are_typical: bool = True
 
     @classmethod
     def run(cls, reader: Reader, features: Tensor, log_probs: Tensor, labels: Tensor, groups: Tensor) -> "Trials":
@@ -60,7 +62,7 @@ class Trials:
         def joined(values: Sequence[Any]) -> Any:
             if isinstance(values[0], Reading):
                 return Reading(*map(torch.cat, zip(*values, strict=True)))
-            return None if values[0] is None else torch.cat(list(values))
+            return torch.cat(list(values)) if isinstance(values[0], Tensor) else values[0]
 
         return cls(**{name: joined([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 

@@ -1,7 +1,7 @@
 """From a head and its features to an honest score, and to what its answers are calibrated on."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Assessment:
     Attributes:
         scores: As `estimate` gives them, and likewise `no_score`.
         guesses: Their `images` are rows of the examples that were scored.
-        suggested: Whether hard, suggested images had to be among those.
+        suggested: Whether hard, suggested images had to be more than a tenth of those.
         gains: For "coarse" labels and "unlabelled" images: their number, the points they added, and that margin.
     """
 
@@ -126,13 +126,12 @@ def _assess(
         given = held.labels.take(hidden)
         # Only a fold takes a class's labels away from the model. In validation images, a class without any is a miss.
         labels = as_taught(given, model.labels) if held is train else given
-        whole, features = labels.depths == given.depths, held.features[hidden]
+        features = held.features[hidden]
         for rows, log_probs in in_batches(model.classify, features):
-            truth, some = torch.from_numpy(labels.values[rows]), whole[rows]
+            truth, their_groups = torch.from_numpy(labels.values[rows]), torch.from_numpy(groups[hidden[rows]])
             scores.add(log_probs, truth)
             parts.append(Guesses.decode(scores.decoder, log_probs, hidden[rows], labels.values[rows]))
-            their_groups = torch.from_numpy(groups[hidden[rows[some]]])
-            trials.append(Trials.run(model.reader, features[rows[some]], log_probs[some], truth[some], their_groups))
+            trials.append(Trials.run(model.reader, features[rows], log_probs, truth, their_groups))
     guesses, joined = Guesses.join(parts), Trials.join(trials)
     depth = max(int(part.labels.as_given().depths.max()) for part in (train, held))
     passed_over = None if held is train else [counts > 1 for counts in train.labels.per_class()]
@@ -140,8 +139,9 @@ def _assess(
     gains = (
         _gains(folds, head, train, held, guesses, shares) if head and not no_score and train.labels.counts[0] else {}
     )
-    joined = joined.weighted(weights_of(joined.labels.numpy(), shares))
-    return Assessment(found, no_score, guesses, joined, bool(held.provenance.suggested[guesses.images].any()), gains)
+    joined = replace(joined.weighted(weights_of(joined.labels.numpy(), shares)), are_typical=not no_score)
+    suggested = bool(held.provenance.suggested[guesses.images].mean() > 0.1)
+    return Assessment(found, no_score, guesses, joined, suggested, gains)
 
 
 def _gains(

@@ -14,6 +14,7 @@ from hiermatch_mm.structures import UNKNOWN, LabelTable
 _PER_CLASS, _FOR_SPREAD = 100, 10_000
 _SHRINKAGE, _PRIOR_IMAGES = 5, 3
 _LOOSEST_RATIO = 0.8
+_LEAST_ALIKE = 0.4  # the cosine of two images of a class, where no labels show it
 
 
 class Familiarity(nn.Module):
@@ -97,9 +98,12 @@ def _prototypes(units: Tensor, members: Tensor, size: int) -> Tensor:
     sums, counts = _sums(units, members, size), torch.bincount(members, minlength=size)
     if not (shared := counts[members] > 1).any():  # then the nearest other class is all there is to go by
         nearest = (units[:1000] @ units.T).fill_diagonal_(0).amax(dim=1)
-        return normalize(sums) / nearest.mean().clamp(min=0.1)
+        return normalize(sums) / nearest.mean().clamp(min=_LEAST_ALIKE)
     own = (units * normalize(sums[members] - units)).sum(dim=1)[shared]  # to the mean of the class's other images
     typical = (_sums(own, members[shared], size) + _PRIOR_IMAGES * own.mean()) / (counts * (counts > 1) + _PRIOR_IMAGES)
+    # An image is less like one other image than like a mean of several.
+    to_one = ((units * (sums[members] - units)).sum(dim=1) / (counts[members] - 1))[shared].mean()
+    typical = torch.where(counts > 1, typical, to_one)
     return normalize(sums) / typical.clamp(min=0.1)[:, None]
 
 

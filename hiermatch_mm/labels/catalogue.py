@@ -16,7 +16,7 @@ from hiermatch_mm.labels.folders import read_folders
 from hiermatch_mm.labels.label_file import read_label_file, read_taxonomy
 from hiermatch_mm.labels.locate import Locator, describe_passed_over, existing, walk_images
 from hiermatch_mm.labels.nabirds import is_nabirds, read_nabirds
-from hiermatch_mm.labels.names import UNKNOWN_NAMES, Speller, fold_heading
+from hiermatch_mm.labels.names import UNKNOWN_NAMES, Speller, fold, fold_heading
 from hiermatch_mm.labels.records import MAX_IMAGES, PARTS, Cells, Problems, Records
 from hiermatch_mm.labels.table import Frame
 from hiermatch_mm.labels.tree import build_tree
@@ -129,12 +129,14 @@ def read_catalogue(
     group_numbers: dict[str, int] = {}
     for at, (source, part, placed) in enumerate(zip(sources, forced, paths, strict=True)):
         locate = Locator([*filter(None, [folder]), source.path.parent])
+        keys = ((cell, fold(cell)) for cell in set((source.groups or {}).values()))
+        group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}
         for number, image, cells, stated in source.rows:
             if (path := placed.get(cells)) is not None:
                 entry = (path, part or stated, at, number)
                 if (earlier := found.setdefault(image := locate(image), entry)) is not entry:
                     found[image] = _merge(image, earlier, entry, sources, problems)
-                if source.groups and (name := source.groups.get(number)):
+                if source.groups and (name := group_names.get(source.groups.get(number, ""))):
                     group_of.setdefault(image, group_numbers.setdefault(name, len(group_numbers)))
         source.rows, source.groups = (), None
     if folder is not None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.labels.columns import RANKS
+from hiermatch_mm.labels.names import fold_heading
 from hiermatch_mm.labels.records import Cells, Problems, Record, Records, read_limited
 
 
@@ -48,9 +49,9 @@ def read_coco(path: Path, levels: Sequence[str] | None, group: str | None, probl
     annotated = {image for _, image, _, _ in rows}
     # Rows with no annotation are numbered down from 0, so that each can have a group.
     rows += [(-at, image, (), "") for at, image in enumerate(files.values()) if image not in annotated]
-    named = {
-        str(image["file_name"]): str(name) for image in images if (name := image.get(group or "group")) is not None
-    }
+    wanted = fold_heading(group or "group")
+    key = next((key for key in {key for image in images for key in image} if fold_heading(key) == wanted), None)
+    named = {str(image["file_name"]): str(image[key]) for image in images if key and image.get(key) is not None}
     groups = {number: named[image] for number, image, _, _ in rows if image in named}
     return Records(path, rows, list(levels), "annotation", list(classes.values()), groups=groups or None)
 

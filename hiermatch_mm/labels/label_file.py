@@ -69,9 +69,7 @@ def read_label_file(
     found = Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
     found.suggested = None not in advice
     if grouping is not None:
-        keys = {cell: fold(cell) for cell in {cells[grouping] for _, cells in rows}}
-        keys = {cell: "" if speller.is_unknown(key) else key for cell, key in keys.items()}
-        found.groups = {number: keys[cells[grouping]] for number, cells in rows}
+        found.groups = {number: cells[grouping] for number, cells in rows}
     return found
 
 

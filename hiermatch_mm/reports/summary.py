@@ -19,7 +19,9 @@ def summarise(checkpoint: Checkpoint, test: Mapping[str, float] | None) -> list[
     meta, trials = checkpoint["meta"], Trials.from_checkpoint(checkpoint)
     hierarchy, notes = Hierarchy.from_dict(meta["hierarchy"]), meta.get("assessment", {})
     lines = [_score(meta, hierarchy, notes)]
-    if test and (scored := [level for level in hierarchy.levels if f"{level}/top1" in test]):
+    if test and (
+        scored := [level for level in hierarchy.levels if f"{level}/top1" in test and hierarchy.sizes[-1] > 1]
+    ):
         level = scored[-1]
         lines.append(
             f"On your {test[f'{level}/images']:,} test photos, {test[f'{level}/top1']:.1f}% get the right {level}."
@@ -28,8 +30,10 @@ def summarise(checkpoint: Checkpoint, test: Mapping[str, float] | None) -> list[
         lines.append(_answers(trials, hierarchy.levels, "site_trials" in checkpoint))
     if gains := notes.get("gains"):
         lines.append(" ".join(_gain(_SOURCES[kind], **gains[kind]) for kind in _SOURCES if kind in gains))
-    if "held_out" in checkpoint and (
-        weak := weakest_classes(hierarchy, Guesses.from_tensors(checkpoint["held_out"]), 3)
+    if (
+        "top1" in meta.get("val", ())
+        and "held_out" in checkpoint
+        and (weak := weakest_classes(hierarchy, Guesses.from_tensors(checkpoint["held_out"]), 3))
     ):
         each = (f"{row.name} ({row.right} of {row.images} right, most often taken for {row.taken_for})" for row in weak)
         lines.append(f"Weakest classes: {'; '.join(each)}.")
@@ -38,18 +42,22 @@ def summarise(checkpoint: Checkpoint, test: Mapping[str, float] | None) -> list[
 
 def answers_in_words(answers: Mapping[str, Any]) -> str:
     """Put what `evaluate` returns under "answers" into a sentence."""
+    if not answers["images"]:
+        return "no label goes deep enough to judge an answer."
     if answers["accuracy"] is None:
-        return "No photo gets an answer."
+        return f"none of the {answers['images']:,} fully labelled photos gets an answer."
     shares = [answers["unanswered"], *answers["share_by_level"].values()]
-    return (
-        f"{answers['accuracy']:.1f}% of the answers are right. It {_depths(shares, list(answers['share_by_level']))}."
-    )
+    right = f"{answers['accuracy']:.1f}% of the answers for {answers['images']:,} fully labelled photos are right."
+    return f"{right} It {_depths(shares, list(answers['share_by_level']))}."
 
 
 def _score(meta: Mapping[str, Any], hierarchy: Hierarchy, notes: Mapping[str, Any]) -> str:
     val = meta.get("val")
     if not val:
-        return "No labels could be held out, so the model's accuracy is unknown."
+        return (
+            "No labels were held out, so the model's accuracy is unknown. That takes labels of the same class in "
+            "several groups of photos."
+        )
     sentences = [f"The labels cannot support a score: {notes['no_score']}."] if notes.get("no_score") else []
     sizes = dict(zip(hierarchy.levels, hierarchy.sizes, strict=True))
     if not (scored := [level for level in reversed(hierarchy.levels) if f"{level}/top1" in val and sizes[level] > 1]):

@@ -53,6 +53,7 @@ def test_it_holds_no_photo_and_no_path(tmp_path, recipe):
     options = {
         "dataset.test": "secret_client/test.csv",
         "dataset.images": "secret_client",
+        **({} if recipe == "frozen" else {"default_hooks.frozen_start": None}),  # so that it makes mistakes
     }
     Path(private, "test.csv").write_text("image,species\nphotos/0_3.png,leo\n")
     settings = dict(backbone="test_efficientnet", image_size=16, levels=["family", "genus", "species"])

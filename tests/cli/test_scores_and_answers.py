@@ -84,6 +84,13 @@ def test_evaluate_knows_training_photos_under_any_name(truth):
         hiermatch_mm.evaluate(predictor, "other.csv")
 
 
+def test_answers_are_judged_only_on_labels_that_can(truth, capsys):
+    hiermatch("fit", "labels.csv", "--out", "model", *ENCODER)
+    write_table("coarse.csv", [["image", "family"], *([name, path[0]] for name, path in truth.items())])
+    hiermatch("evaluate", "model", "coarse.csv")
+    assert "no label goes deep enough" in capsys.readouterr().out
+
+
 def test_a_new_site_is_noticed_and_calibrated_without_refitting(truth, capsys):
     import onnxruntime
 

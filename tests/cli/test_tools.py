@@ -19,7 +19,13 @@ def test_the_demo_reaches_70_percent_from_20_labels_a_class():
     output = tool("train.py", DEMO)
     metrics = json.loads(Path("work_dirs/fashion_mnist/metrics.json").read_text())
     assert metrics["test"]["top1"] >= 70
-    for part in ("department/loss_sup", "garment/pass_rate", "images/s", "eta", f"{metrics['test']['top1']:.2f}"):
+    for part in (
+        "department/loss_sup",
+        "garment/pass_rate",
+        "images_per_second",
+        "eta",
+        f"{metrics['test']['top1']:.2f}",
+    ):
         assert part in output
 
 

@@ -11,7 +11,9 @@ from tests.support.cifar import write_cifar
 from tests.support.parts import tree
 from tests.support.runs import load
 
-SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
+SHIPPED = sorted(
+    str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if not {"_base_", "examples"} & set(path.parts)
+)
 CIFAR = [name for name in SHIPPED if "cifar100" in name and "frozen" not in name]
 PAPER = CONFIGS / "hiermatch" / "fixmatch_wrn28-8_cifar100.py"
 
@@ -27,7 +29,7 @@ def test_the_frozen_cifar_config_runs(tmp_path):
     write_cifar(tmp_path / "data" / "cifar100")
     options = {"dataset.image_size": 14, "model.encoders.0.pretrained": False, "split.budget": (100, 0)}
     cfg = load_config(CONFIGS / "hiermatch_plus" / "frozen_dinov2_cifar100.py", options | {"work_dir": "run"})
-    assert train(cfg)["val"]["superclass/images"] == 100
+    assert "only one" in train(cfg)["no_score"]
 
 
 @pytest.mark.parametrize("name", CIFAR)
@@ -36,6 +38,8 @@ def test_every_cifar_config_takes_a_step(name, tmp_path, capsys):
     cfg = load_config(CONFIGS / name, {"train_cfg.max_iters": 1, "train_dataloader.batch_size": 1, "work_dir": "run"})
     assert cfg.randomness.seed is not None
     cfg.split.update(budget=[min(count, 100) for count in cfg.split.budget], val_size=0)
+    if "frozen_start" in cfg.default_hooks:
+        cfg.model.backbone.update(pretrained=False, depth=1)
     train(cfg, validate=False)
     sizes = [len(names) for names in load("run/iter_1.pth")["meta"]["hierarchy"]["names"]]
     assert sizes == [8, 20, 100][-len(cfg.split.budget) :]
@@ -69,7 +73,7 @@ def test_every_cifar_config_takes_a_step(name, tmp_path, capsys):
         ({"model.backbone": dict(_delete_=True, type="mmpretrain.ResNet_CIFAR", dept=18)}, "Did you mean 'depth'"),
         ({"optim_wrapper.optimizer.type": "SDG"}, "Did you mean 'SGD'"),
         ({"dataset.type": "cifar100"}, "Did you mean 'CIFAR100'"),
-        ({"train_cfg.max_iters": "many"}, "must be a whole number, not 'many'"),
+        ({"train_cfg.max_iters": "many"}, "must be a whole number or None, not 'many'"),
         ({"model.data_preprocessor.mean": [1]}, "at the top level"),
         ({"model.amp": "no"}, "must be True or False"),
         ({"optim_wrapper.optimizer.lr": "0,1"}, "must be a number"),
@@ -114,7 +118,7 @@ def test_shipped_configs_are_found_and_inherited_from_anywhere():
             {"model.backbone": dict(type="mmpretrain.ResNet_CIFAR", depth=18, in_channels=1)},
             r"cannot take inputs of shape \(3, 8, 8\)",
         ),
-        ({"param_scheduler": [dict(type="StepLR", step_size=1, by_epoch=True)]}, "by_epoch=False"),
+        ({"param_scheduler": [dict(type="ReduceOnPlateauLR", by_epoch=True)]}, "cannot be resumed"),
         ({"default_hooks.checkpoint.save_best": "top_1"}, "Did you mean 'top1'"),
     ],
 )

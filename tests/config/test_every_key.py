@@ -14,7 +14,9 @@ from hiermatch_mm.errors import HierMatchError
 from tests.support.photos import quick_fit
 from tests.support.runs import TOY, toy_config, toy_file
 
-SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
+SHIPPED = sorted(
+    str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if not {"_base_", "examples"} & set(path.parts)
+)
 OPTIONAL = {
     "optim_wrapper.clip_grad": dict(max_norm=1),
     "compile": dict(dynamic=False),
@@ -57,7 +59,7 @@ def test_a_made_up_key_is_refused_in_custom_keys(run, keys):
 @pytest.mark.parametrize(
     ("text", "hint"),
     [
-        ("log_processor = dict(window_size=5)", "default_hooks.logger"),
+        ("log_config = dict(interval=5)", "default_hooks.logger"),
         ("optimizer = dict(type='AdamW', lr=1)", "optim_wrapper.optimizer"),
         ("fp16 = dict(loss_scale=512)", "AmpOptimWrapper"),
         ("max_iters = 5", "train_cfg.max_iters"),

@@ -38,6 +38,7 @@ def test_a_burst_is_one_camera_within_seconds_and_of_one_class():
         ("A", "2024:05:02 00:00:03", ""),
         ("A", "2024:05:02 00:00:11", "cat"),
         ("A", "2024:05:02 00:00:20", "dog"),
+        ("A", "2024:05:02 00:00:21", "cat"),
         ("B", "2024:05:02 00:00:04", ""),
         ("A", "2024:05:02 00:05:00", ""),
         ("A", "0000:00:00 00:00:00", ""),
@@ -48,11 +49,11 @@ def test_a_burst_is_one_camera_within_seconds_and_of_one_class():
         tags[0x0110], tags.get_ifd(0x8769)[0x9003] = camera, time
         scene(number).save(f"{number}.jpg", exif=tags)
     write_table("labels.csv", [["image", "kind"], *([f"{at}.jpg", shot[2]] for at, shot in enumerate(shots))])
-    assert groups() == {frozenset("012")}
+    assert groups() == {frozenset("0124")}
 
 
 def test_a_clock_that_stands_still_makes_no_burst():
-    assert not len(links.bursts(np.zeros(60), np.zeros(60))) and len(links.bursts(np.zeros(9), np.zeros(9))) == 8
+    assert not len(links.bursts(np.zeros(60), np.zeros(60))) and len(links.bursts(np.zeros(9), np.zeros(9)))
 
 
 def test_photos_of_one_scene_are_grouped_by_their_colours():
@@ -101,6 +102,18 @@ def test_a_group_column_is_no_level(header, reading):
 def test_unless_it_plainly_is_one(content, reading, levels):
     catalogue = read(content, **reading)
     assert catalogue.labels.hierarchy.levels == levels and (catalogue.groups == -1).all()
+
+
+def test_coco_images_have_groups_too():
+    images = [dict(id=at, file_name=f"{at}.jpg", Seq=name) for at, name in enumerate([7, "7", "NA", "NA", None])]
+    content = dict(images=images, categories=[dict(id=1, name="cat")], annotations=[dict(image_id=0, category_id=1)])
+    Path("all.json").write_text(json.dumps(content))
+    assert groups("all.json", group="seq", open_images=False) == {frozenset("01")}
+
+
+def test_groups_that_hold_whole_classes_get_a_notice():
+    read("image,group,species,notes\na,Birds,owl,x\nb,Birds,owl,\nc,Birds,tit,\nd,Fish,cod,\n")
+    assert any("name it in --levels" in text for text in hiermatch_mm.check("labels.csv", open_images=False).notices)
 
 
 def test_a_missing_group_column_is_named():

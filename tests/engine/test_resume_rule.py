@@ -73,4 +73,5 @@ def test_fit_resumes_only_with_the_same_image_size_and_weights(tmp_path):
     Path("other.pth").replace("first.pth")
     with pytest.raises(HierMatchError, match=r"first\.pth holds other weights"):
         fit(resume=True)
-    assert fit(resume=True, weights="moved.pth").meta["iter"] == 4
+    fit(resume=True, weights="moved.pth")
+    assert '"kind": "start", "step": 2' in Path("model/history.jsonl").read_text()

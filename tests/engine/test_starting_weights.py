@@ -1,15 +1,20 @@
 """Runs that start from pretrained or loaded weights, and mmengine's own average of them."""
 
+from pathlib import Path
+
 import pytest
 import timm
 import torch
 
+import hiermatch_mm
 from hiermatch_mm import apis
+from hiermatch_mm.artifacts.history import read_history
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.engine import HierMatchRunner
 from hiermatch_mm.engine.signals import Stopped
 from hiermatch_mm.errors import HierMatchError
 from tests.support.cifar import write_cifar
+from tests.support.photos import write_animals
 from tests.support.runs import assert_same_state, fault, load, toy_config
 
 CIFAR_MEAN = [129.3, 124.1, 112.4]
@@ -75,3 +80,14 @@ def test_with_mmengines_ema_the_scores_are_the_saved_weights_and_resuming_is_exa
     assert_same_state("calm/iter_12.pth", "rough/iter_12.pth")
     assert metrics["test"] == apis.test(toy_config(), "rough/best.pth")
     assert metrics["val"] == HierMatchRunner(toy_config({"work_dir": "x", "load_from": "rough/best.pth"})).val()
+
+
+def test_fine_tuning_starts_from_the_frozen_head(tmp_path):
+    write_animals(tmp_path)
+    torch.save(timm.create_model("test_efficientnet").state_dict(), "start.pth")
+    settings = dict(recipe="finetune", backbone="test_efficientnet", weights="start.pth", image_size=32, steps=1)
+    first = []
+    for name, options in (("frozen", {}), ("random", {"default_hooks.frozen_start": None})):
+        hiermatch_mm.fit("truth.csv", name, options=options, **settings)
+        first.append(next(entry for entry in read_history(Path(name, "history.jsonl")) if entry["kind"] == "val"))
+    assert first[0]["step"] == 0 and first[0]["top1"] == 100 > first[1]["top1"]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hiermatch_mm.artifacts.history import read_history
-from hiermatch_mm.engine.terms import TermMeter
+from hiermatch_mm.engine.terms import TermMeter, means
 from hiermatch_mm.errors import HierMatchError
 from tests.support.runs import load, tool, toy_file
 
@@ -45,10 +45,10 @@ def test_a_late_term_on_one_rank_of_two():
 
 
 def test_each_mean_is_over_the_steps_that_had_the_term():
-    meter = TermMeter(["only"])
-    for step, terms in enumerate([{"loss_a": 1.0}, {"loss_a": 2.0, "b_loss": 10.0}, {"b_loss": 20.0}], start=1):
-        meter.add({name: torch.tensor([value]) for name, value in terms.items()}, step)
-    assert meter.means() == {("only", "loss_a"): 1.5, ("only", "b_loss"): 15}
-    meter.add({"b_loss": torch.tensor([torch.inf])}, 4)
+    meter = TermMeter()
+    for step, terms in enumerate([{"loss": 1.0}, {"loss": 2.0, "b_loss": 10.0}, {"loss": 3.0, "b_loss": 20.0}], 1):
+        meter.add({name: torch.tensor(value) for name, value in terms.items()}, step)
+    assert means(meter.drain()) == {"loss": 2, "b_loss": 15}
+    meter.add({"loss": torch.tensor(torch.inf), "b_loss": torch.tensor(torch.inf)}, 4)
     with pytest.raises(HierMatchError, match="at step 4: b_loss"):
         meter.check()

@@ -30,7 +30,7 @@ def test_a_run_leaves_its_results_and_tests_its_best_checkpoint(run):
     names = {path.name for path in Path("run").iterdir()}
     assert names >= {"iter_4.pth", "iter_8.pth", "iter_12.pth", "best.pth", "split.json", "toy.py"}
     logged = map(json.loads, next(Path("run").glob("*/vis_data/scalars.json")).read_text().splitlines())
-    validations = {line["step"]: line["val/top1"] for line in logged if "val/top1" in line}
+    validations = {line["step"]: line["top1"] for line in logged if "top1" in line}
     assert list(validations) == [4, 8, 12]
     assert metrics["checkpoint_iter"] == max(reversed(validations), key=validations.get)
     assert metrics["val"]["top1"] == max(validations.values())
@@ -153,8 +153,8 @@ def test_an_mmpretrain_backbone_in_mixed_precision(run):
 def test_tensorboard_is_one_line(run):
     metrics = run(options={"visualizer.vis_backends": [dict(type="TensorboardVisBackend")]})
     events = EventAccumulator(str(next(Path("run").glob("*/vis_data")))).Reload()
-    assert [event.step for event in events.Scalars("train/level0/pass_rate")] == [1, 4, 8, 12]
-    assert max(event.value for event in events.Scalars("val/top1")) == pytest.approx(metrics["val"]["top1"])
+    assert [event.step for event in events.Scalars("level0/pass_rate")] == [1, 4, 8, 12]
+    assert max(event.value for event in events.Scalars("top1")) == pytest.approx(metrics["val"]["top1"])
 
 
 def test_a_checkpoint_of_another_model_or_hierarchy_is_refused(run):

@@ -54,6 +54,11 @@ def test_the_limits_are_announced():
     assert calibrate(trials(500, 0, skill=30), 0.9, closed_set=True) == (Thresholds(0), None)
 
 
+def test_asking_for_more_than_the_labels_can_show_is_no_less_strict():
+    held_out = trials(32, 0, skill=0)
+    assert [calibrate(held_out, target)[0].confidence for target in (0.9, 0.95)] == [math.inf] * 2
+
+
 @pytest.mark.parametrize(
     ("confidence", "reach", "likeness", "leads", "depth"),
     [

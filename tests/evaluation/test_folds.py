@@ -24,6 +24,6 @@ def test_classes_are_spread_evenly():
     assert np.ptp(counts, axis=0).max() == 1 and np.ptp(counts.sum(axis=1)) == 1
 
 
-def test_a_label_counts_only_as_deep_as_it_was_taught():
+def test_a_label_counts_only_if_its_class_was_taught():
     held_out, taught = (LabelTable.from_finest(tree(2, 2), np.array(classes)) for classes in ([0, 1, 2, -1], [0]))
-    assert as_taught(held_out, taught).depths.tolist() == [2, 1, 0, 0]
+    assert as_taught(held_out, taught).depths.tolist() == [2, 0, 0, 0]

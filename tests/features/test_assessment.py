@@ -133,6 +133,21 @@ def test_an_only_child_is_named_only_on_evidence_for_it(own_labels, plain_is_fib
     assert plain_is_fiber or reading.confidence[60:120, 1].median() <= 0.5
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_model_of_few_classes_knows_others_too(classes):
+    data = Clusters([40] * 20, spread=0.7)
+    rows, tree = data.classes < classes, Clusters([1] * classes).hierarchy
+    model, found = assessed(data.features[rows], LabelTable.from_finest(tree, data.classes[rows]))
+    named = np.array([len(given) == 2 for given in answers(model, found, data.new)[0]])
+    assert named[rows].mean() > 0.85 and named[~rows].mean() < 0.05
+
+
+def test_classes_with_only_suggested_labels_are_scored_on_those():
+    data = Clusters([30] * 4, spread=0.7)
+    found = assessed(data.features, data.labels(30), suggested=data.classes > 0)[1]
+    assert found.scores["images"] == 120 and found.suggested
+
+
 def test_an_audit_trusts_clean_labels_of_many_classes():
     data = Clusters([10] * 1000, length=64, spread=0.3)
     examples = Examples(data.features, data.labels(10), Provenance.independent(10_000))

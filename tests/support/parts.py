@@ -12,7 +12,7 @@ import torch
 from mmengine.dist import all_reduce, get_rank
 from mmengine.hooks import Hook
 
-from hiermatch_mm.algorithms import FixMatch, Supervised
+from hiermatch_mm.algorithms import Algorithm, FixMatch, FlexMatch, MeanTeacher, SimMatch, Supervised
 from hiermatch_mm.datasets import ArrayImages, ImageSet, Source, Splits
 from hiermatch_mm.models import ConvNet
 from hiermatch_mm.registry import DATASETS, HOOKS, MODELS
@@ -80,6 +80,23 @@ class DriftingFixMatch(FixMatch):
         return terms
 
 
+@MODELS.register_module()
+class AllStateful(Algorithm):
+    """Adds up three algorithms' losses, so that one run tries the state of each."""
+
+    unlabelled_views, teacher_decay = ("weak", "strong"), 0.9
+
+    def __init__(self, hierarchy, num_features):
+        super().__init__(hierarchy)
+        self.parts = torch.nn.ModuleList(
+            [FlexMatch(hierarchy, 0.3), MeanTeacher(hierarchy), SimMatch(hierarchy, num_features)]
+        )
+
+    def forward(self, network, batch):
+        terms = [part(network, batch) for part in self.parts]
+        return {"loss": sum(value for some in terms for name, value in some.items() if "loss" in name) / 3}
+
+
 @HOOKS.register_module()
 class Fault(Hook):
     """Does something to one rank just before a step, or in the validation after it."""
@@ -132,6 +149,7 @@ class Record(Hook):
                     "lr": runner.optim_wrapper.param_groups[0]["lr"],
                     "megabytes": pages * resource.getpagesize() / 1e6,
                     "state": [buffer.tolist() for buffer in runner.module.algorithm.buffers()],
+                    "teacher": runner.module.teacher and [part.tolist() for part in runner.module.teacher.parameters()],
                 }
             )
 

@@ -21,7 +21,9 @@ def test_the_baseline_computes_the_same_loss():
     head, (images, weak, strong), labels = SplitHead(4, tree(3)), 9 * torch.randn(3, 16, 4), torch.randint(3, (16,))
     weights = torch.full((16, 1), 1 / 16)
     batch = ViewBatch(
-        Rows((images,), labels[:, None], weights), Rows((weak, strong), -1 + 0 * labels[:, None], weights), ()
+        Rows((images,), labels[:, None], weights, None),
+        Rows((weak, strong), -1 + 0 * labels[:, None], weights, None),
+        (),
     )
     terms = FixMatch(tree(3))(head, batch)
     found = baseline.fixmatch(lambda inputs: head(inputs)[0], [images, labels], [weak, strong, labels])

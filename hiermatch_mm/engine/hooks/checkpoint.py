@@ -89,7 +89,8 @@ class SafeCheckpointHook(CheckpointHook):
             distributed.on_main(lambda: self._publish(runner))
 
     def on_stop(self, runner: Runner) -> None:
-        self._saved_step *= self.save_optimizer
+        if not self.save_optimizer:  # a file of this step could not be resumed
+            self._saved_step = 0
         self._save(runner, runner.iter, resumable=True)
 
     def after_val_epoch(self, runner: Runner, metrics: Metrics) -> None:

@@ -5,6 +5,7 @@ so a saved model needs neither the network nor the original file.
 """
 
 import importlib.util
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class TimmBackbone(nn.Module):
         model_args: Further arguments of the timm model, which may also be given as keywords.
     """
 
-    needs_input_shape = passes_on_keywords = True
+    needs_input_shape = True
 
     def __init__(
         self,
@@ -70,6 +71,16 @@ class TimmBackbone(nn.Module):
         if published.fixed_input_size:
             self._arguments["img_size"] = tuple(input_shape[1:])
         self.model = timm.create_model(self.name, **self._arguments)
+
+    @staticmethod
+    def keywords(arguments: dict[str, Any]) -> set[str]:
+        """Return what a config may pass on: the arguments of the classes in the timm module that defines the model."""
+        import timm
+
+        name = str(arguments.get("name")).removeprefix("timm/").partition(".")[0]
+        module = inspect.getmodule(timm.models.model_entrypoint(name)) if timm.is_model(name) else None
+        classes = [kind for _, kind in inspect.getmembers(module, inspect.isclass) if hasattr(kind, "forward_features")]
+        return {key for kind in classes for key in inspect.signature(kind).parameters} - {"kwargs", "num_classes"}
 
     def get_layer_depth(self, name: str) -> tuple[int, int]:
         """Return a parameter's layer and the number of layers, as timm groups them. The last is for what follows."""
