@@ -3,10 +3,12 @@ _base_ = ["../_base_/datasets/cifar100.py", "../_base_/default_runtime.py"]
 # The schedule of USB's CIFAR-100 benchmark (Wang et al., 2022), with 400 labels. For coarse ones, set (400, 9600).
 split = dict(budget=(400,))
 
-# USB pretrained its own ViT-S on ImageNet at 32 px. This is DINOv2-S, which timm resamples to patches of 2 px.
+# USB pretrained its own ViT-S on ImageNet, with patches of 2 px. DINOv2-S at 224 px has as many patches.
+dataset = dict(image_size=224)
+data_preprocessor = dict(weak=[dict(type="RandomCrop", padding=0.125), dict(type="RandomFlip")])
 model = dict(
     type="HierMatch",
-    backbone=dict(type="TimmBackbone", name="vit_small_patch14_dinov2.lvd142m", patch_size=2, drop_path_rate=0.2),
+    backbone=dict(type="TimmBackbone", name="vit_small_patch14_dinov2.lvd142m"),
     head=dict(type="CentredHead", head=dict(type="MarginalHead")),
     algorithm=dict(type="FixMatch", threshold=0.95, restrict=True),
 )

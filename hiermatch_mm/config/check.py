@@ -77,13 +77,13 @@ def check_config(cfg: Config) -> None:
 
 def _refuse_stock_data(cfg: Config) -> None:
     """Say where the data settings of an mmpretrain config go here."""
-    advice = "Put it in dataset=dict(type='MMPretrainDataset', train=..., taxonomy=...)."
+    advice = "An mmpretrain dataset goes in dataset=dict(type='MMPretrainDataset', train=..., taxonomy=...)."
     if isinstance(dataset := cfg.get("dataset"), Mapping) and isinstance(name := dataset.get("type"), str):
         require(not name.startswith("mmpretrain."), f"{name} has no class tree. {advice}")
     for key in ("train_dataloader", "val_dataloader", "test_dataloader"):
         loader = cfg.get(key) if isinstance(cfg.get(key), Mapping) else {}
         cause = f"{key}.dataset is for mmengine's own Runner, as in configs/examples/stock_runner.py."
-        require("dataset" not in loader, f"{cause} Here the top-level dataset has all parts. Of mmpretrain's: {advice}")
+        require("dataset" not in loader, f"{cause} This tool reads the top-level dataset. {advice}")
         sampler: Any = loader.get("sampler") if isinstance(loader.get("sampler"), Mapping) else {}
         require(
             str(sampler.get("type")).rpartition(".")[2]

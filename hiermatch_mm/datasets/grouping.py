@@ -48,7 +48,7 @@ def group_photos(catalogue: Catalogue, signatures: np.ndarray | None) -> Groupin
     _report_copies(catalogue, copies)
     _report_crossing(catalogue, given, "share a group with")
     fine = np.intersect1d(named, catalogue.labels.labelled(-1))
-    classes = np.unique([catalogue.labels.values[fine, -1], catalogue.groups[fine]], axis=1)[0]
+    classes = np.unique(catalogue.labels.values[fine, -1] * len(ungrouped) + catalogue.groups[fine]) // len(ungrouped)
     if len(fine) > len(classes) == len(np.unique(classes)):
         catalogue.problems.notices.append(
             "Each class lies within one group, so none can be held out and scored. If the group column is a level "
@@ -122,9 +122,9 @@ class _Joiner:
         self.parents, self.sizes = list(range(len(labels))), [1] * len(labels)
         self.is_fine = (labels.depths * (labels.as_given().counts[-1] > 0) == labels.hierarchy.depth).tolist()
         self.deepest = [1] * len(labels)
-        kinds = np.column_stack([labels.values, catalogue.parts])
-        _, codes, counts = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
-        self.class_sizes = counts[codes.ravel()].tolist()
+        kinds = labels.codes() * len(PARTS) + catalogue.parts
+        _, codes, counts = np.unique(kinds, return_inverse=True, return_counts=True)
+        self.class_sizes = counts[codes].tolist()
 
     def groups(self) -> np.ndarray:
         return np.unique(np.fromiter(map(self._root, range(len(self.parents))), np.int64), return_inverse=True)[1]

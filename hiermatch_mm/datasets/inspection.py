@@ -1,6 +1,7 @@
 """Opens every image of a catalogue, so that a bad one is found before training."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +26,10 @@ def inspect_images(catalogue: Catalogue, find_groups: bool = True) -> tuple[Cata
     if causes:
         rows = np.setdiff1d(np.arange(len(signatures)), list(causes))
         catalogue, signatures = catalogue.take(rows), signatures[rows]
-    return catalogue, group_photos(catalogue, signatures if find_groups else None), bad
+    if find_groups:
+        return catalogue, group_photos(catalogue, signatures), bad
+    given = group_photos(catalogue, None)
+    return catalogue, replace(given, provenance=replace(given.provenance, contents=signatures["content"].copy())), bad
 
 
 def readable(catalogue: Catalogue, skip_bad_images: bool, find_groups: bool = True) -> tuple[Catalogue, Grouping]:

@@ -24,7 +24,7 @@ def rows_to_score(labels: LabelTable, provenance: Provenance) -> np.ndarray:
     depths = labels.depths
     ordinary = (depths > 0) & ~provenance.suggested
     is_enough = (depths[ordinary] == depths.max()).sum() >= _FEWEST_ORDINARY
-    classes = np.unique(labels.values, axis=0, return_inverse=True)[1].ravel()
+    classes = labels.codes()
     rows = np.flatnonzero(depths * (ordinary | ~is_enough | ~np.isin(classes, classes[ordinary])))
     rows = rows[np.argsort(-depths[rows], kind="stable")]
     return np.sort(rows[np.unique(provenance.contents[rows], return_index=True)[1]])

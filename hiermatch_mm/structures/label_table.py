@@ -80,6 +80,11 @@ class LabelTable:
         """The number of images labelled at each level."""
         return (self.values != UNKNOWN).sum(axis=0).tolist()
 
+    def codes(self) -> np.ndarray:
+        """A number for each image, which is the same where the labels are."""
+        depths = self.depths
+        return self.values[np.arange(len(self)), depths - 1] * (self.hierarchy.depth + 1) + depths
+
     def path(self, row: int) -> tuple[str, ...]:
         """An image's class names, as far down as they are known."""
         return tuple(

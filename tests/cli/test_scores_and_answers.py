@@ -76,8 +76,10 @@ def test_one_class_and_identical_images_are_named_as_such(truth, capsys):
     assert "All 120 images are identical" in printed.err and "accuracy is unknown" in printed.out
 
 
-def test_evaluate_knows_training_photos_under_any_name(truth):
-    predictor = hiermatch_mm.fit("labels.csv", "model", **TINY)
+@pytest.mark.parametrize("find_groups", [True, False])
+def test_evaluate_knows_training_photos_under_any_name(truth, find_groups):
+    options = TINY["options"] | {"dataset.find_groups": find_groups}
+    predictor = hiermatch_mm.fit("labels.csv", "model", **TINY | {"options": options})
     copies = [shutil.copy(f"photos/0_{number}.png", f"other_{number}.png") for number in (0, 1, 3)]
     write_table("other.csv", [["image", "species"], *([name, "leo"] for name in copies)])
     with pytest.warns(Notice, match="trained on 2 of these 3 photos"):
