@@ -1,5 +1,6 @@
 """Remembers work done on images, between runs."""
 
+import hashlib
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,12 @@ def cache_folder() -> Path:
     """`$HIERMATCH_CACHE`, or else `~/.cache/hiermatch-mm`."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hiermatch-mm")
     return Path(os.environ.get("HIERMATCH_CACHE") or default)
+
+
+def file_version(path: str, status: os.stat_result) -> bytes:
+    """The change time is there for editors and copies that keep the size and the modification time."""
+    facts = (os.fsencode(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return hashlib.blake2b(repr(facts).encode(), digest_size=20).digest()
 
 
 class Cache:

@@ -17,11 +17,11 @@ from hiermatch_mm.apis.frozen import Prepared
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import load_config
 from hiermatch_mm.datasets import Photos
-from hiermatch_mm.datasets.inspection import readable
 from hiermatch_mm.errors import require
 from hiermatch_mm.evaluation.calibration import calibrate
 from hiermatch_mm.features.assessment import Examples, Taught, cross_validate
 from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels import Catalogue, read_catalogue
 from hiermatch_mm.structures import Hierarchy, LabelTable, Provenance
 from studies.draws import ALL, Figures, draw_labels, mean_and_spread

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hiermatch_mm.datasets.grouping import group_photos
-from hiermatch_mm.datasets.inspection import inspect_images
+from hiermatch_mm.images.grouping import group_photos
+from hiermatch_mm.images.inspection import inspect_images
 from hiermatch_mm.labels import Labels, as_list, read_catalogue
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import Hierarchy, LabelTable
+from hiermatch_mm.structures.hierarchy import placeholder
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class CheckResult:
     notices: list[str]
     groups: list[list[str]]
     """The photos of each group that has several. Each is held out as a whole."""
+    changed_names: dict[str, str]
+    """Each label that was not read as it was typed."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -38,11 +41,12 @@ class CheckResult:
             "errors": self.errors + self.bad_images,
             "notices": self.notices,
             "groups": self.groups,
+            "changed_names": self.changed_names,
         }
 
 
 def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **reading: Any) -> CheckResult:
-    """Read labels as `fit` would. `reading` is `images`, `taxonomy`, `levels`, `unknown` or `group`."""
+    """Read labels as `fit` would. `reading` is `images`, `taxonomy` and the rest of `read_catalogue`'s."""
     catalogue = read_catalogue(as_list(labels), **reading)
     hierarchy, problems = catalogue.labels.hierarchy, catalogue.problems
     opened, grouping, bad = inspect_images(catalogue) if open_images else (catalogue, group_photos(catalogue, None), [])
@@ -60,7 +64,8 @@ def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **read
         problems.errors,
         bad,
         problems.notices + _namesakes(hierarchy),
-        [[opened.images[row] for row in rows] for rows in grouping.members()],
+        [[opened.images[row] for row in rows.tolist()] for rows in grouping.members()],
+        dict(sorted(problems.changes.items())),
     )
 
 
@@ -70,7 +75,7 @@ def _namesakes(hierarchy: Hierarchy) -> list[str]:
     for level, paths in zip(hierarchy.levels, hierarchy.paths, strict=True):
         parents = defaultdict(list)
         for path in paths:
-            if path[-2:-1] != path[-1:]:  # else it repeats its parent's name, which is reported there
+            if path[-1] not in (*path[-2:-1], placeholder(level)):  # a parent's name is reported with the parent
                 parents[path[-1]].append(" > ".join(path[:-1]))
         for name, above in parents.items():
             if len(above) > 1:

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.artifacts.privacy import label_marks, mark
-from hiermatch_mm.datasets.inspection import readable
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.answers import Thresholds
 from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.evaluation.trials import NEW_CLASS, Trials
 from hiermatch_mm.features.assessment import Examples
+from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels import Catalogue, Labels, as_list, read_catalogue
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 

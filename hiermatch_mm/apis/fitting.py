@@ -37,6 +37,8 @@ def fit(
     levels: Sequence[str] | None = None,
     unknown: Sequence[str] | None = None,
     group: str | None = None,
+    image_path: str | None = None,
+    rename: PathLike | None = None,
     recipe: PathLike = "frozen",
     backbone: str | None = None,
     weights: PathLike | None = None,
@@ -53,8 +55,9 @@ def fit(
     """Train on label files, class folders or DataFrames, write a model folder, and return its predictor.
 
     Args:
-        labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_size` and `skip_bad_images`,
-            the arguments of `hiermatch_mm.datasets.Photos`. A DataFrame's relative paths start at the current folder.
+        labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_path`, `rename`, `image_size` and
+            `skip_bad_images`, the arguments of `hiermatch_mm.datasets.Photos`.
+            A DataFrame's relative paths start at the current folder.
         recipe: "frozen", "finetune", "scratch" or a config file.
         backbone: A timm name, or "mmpretrain/" and a name from its model zoo. The frozen recipe also takes
             "hf-hub:OWNER/REPOSITORY", "open_clip/MODEL/TAG" or a folder, and then uses that encoder alone.
@@ -74,6 +77,8 @@ def fit(
         "levels": None if levels is None else list(levels),
         "unknown": None if unknown is None else list(unknown),
         "group": group,
+        "image_path": image_path,
+        "rename": _absolute(rename),
         "image_size": image_size,
         "skip_bad_images": skip_bad_images or None,
     }

@@ -16,7 +16,6 @@ from PIL import Image
 from torch import Tensor
 
 from hiermatch_mm.artifacts.model_folder import open_model
-from hiermatch_mm.datasets.decode import Picture
 from hiermatch_mm.devices import choose_device
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.answers import Thresholds, novelty
@@ -25,6 +24,7 @@ from hiermatch_mm.evaluation.drift import describe_drift
 from hiermatch_mm.evaluation.trials import Trials
 from hiermatch_mm.features.embedder import Embedded, Embedder
 from hiermatch_mm.features.model import restore_model, restore_reader
+from hiermatch_mm.images.decode import Picture
 from hiermatch_mm.labels.locate import describe_passed_over, walk_images
 
 _NO_LABELS = (

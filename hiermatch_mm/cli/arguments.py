@@ -21,7 +21,7 @@ def add_labels(
         "labels",
         nargs="*" if optional else "+",
         metavar="LABELS",
-        help="label files (CSV, TSV, xlsx, COCO JSON), or nested class folders",
+        help="label tables, the exports of other tools, or nested class folders",
     )
     group = parser.add_argument_group("reading labels")
     group.add_argument("--images", metavar="DIR", help="where relative paths start; other images there are unlabelled")
@@ -32,12 +32,14 @@ def add_labels(
         "--unknown", type=_names, metavar="A,B", help="the words for 'not known', in place of NA, ?, sp., ..."
     )
     group.add_argument("--group", metavar="COLUMN", help="says which photos were taken together (default: group)")
+    group.add_argument("--image-path", metavar="TEMPLATE", help="builds a photo's path from columns: '{site}/{file}'")
+    group.add_argument("--rename", metavar="FILE", help="a table of old and new names, for synonyms and merges")
     if skipping:
         group.add_argument("--skip-bad-images", action="store_true", help="leave out images that cannot be read")
 
 
 def reading(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("images", "taxonomy", "levels", "unknown", "group", "skip_bad_images")
+    names = ("images", "taxonomy", "levels", "unknown", "group", "image_path", "rename", "skip_bad_images")
     return {name: getattr(args, name) for name in names if name in args}
 
 
@@ -62,9 +64,10 @@ def model_path(args: argparse.Namespace) -> str:
     return args.model
 
 
-def table_output(args: argparse.Namespace, inputs: Sequence[str]) -> Output:
-    """The CSV file that `--out` names, once it is known that the command may write it."""
-    require(args.out.suffix.lower() == ".csv", "--out must name a .csv file.")
+def table_output(args: argparse.Namespace, inputs: Sequence[str], suffixes: Sequence[str] = (".csv",)) -> Output:
+    """The table that `--out` names, once it is known that the command may write it."""
+    require(args.out.suffix.lower() in suffixes, f"--out must name a {' or '.join(suffixes)} file.")
+    inputs = [*inputs, *filter(None, [getattr(args, "rename", None)])]
     return Output(args.out, args.command, [args.model, *inputs], args.overwrite).check()
 
 

@@ -33,6 +33,8 @@ def run(args: argparse.Namespace) -> int:
     parts = ", ".join(f"{count:,} {part}" for part, count in result.splits.items() if count)
     print(f"{len(result.labels):,} images ({parts}), {len(result.labels) - result.labels.counts[0]:,} with no label.")
     _list("Classes with no training label of their own", result.unlabelled_classes, _SHOWN)
+    changed = [f"{was}  ->  {now or 'unknown'}" for was, now in result.changed_names.items()]
+    _list("Labels that were not read as typed", changed, len(changed))
     _list("Notices", result.notices, _SHOWN)
     _list("Errors in the labels", result.errors, _SHOWN)
     _list("Images that cannot be read", result.bad_images, len(result.bad_images))

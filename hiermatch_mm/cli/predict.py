@@ -13,7 +13,9 @@ from hiermatch_mm.errors import require
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="images, and folders to search for images")
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE.csv", help="the table to write")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="the table to write: .csv or .xlsx")
+    parser.add_argument("--sort", type=Path, metavar="DIR", help="also link each photo into its answer's folder there")
+    parser.add_argument("--copy", action="store_true", help="with --sort, make copies in place of links")
     add_overwrite(parser)
     add_accuracy(parser)
     add_device(parser)
@@ -23,10 +25,14 @@ def run(args: argparse.Namespace) -> int:
     from hiermatch_mm.apis import Predictor
     from hiermatch_mm.labels.locate import require_some
     from hiermatch_mm.progress import progress_bar
+    from hiermatch_mm.reports.sorting import Sorter
     from hiermatch_mm.reports.spreadsheet import as_path, write_csv
+    from hiermatch_mm.reports.workbook import write_workbook
 
-    out = table_output(args, args.paths)
+    out = table_output(args, args.paths, (".csv", ".xlsx"))
     require_some(args.paths)
+    require(args.sort or not args.copy, "--copy needs --sort.")
+    sorter = Sorter(args.sort, args.copy, args.paths) if args.sort else None
     predictor = Predictor(model_path(args), args.device)
     predictions = predictor.predict(args.paths, args.accuracy, args.closed_set)
     total = failed = 0
@@ -39,6 +45,9 @@ def run(args: argparse.Namespace) -> int:
                 if found.error:
                     failed += 1
                     print(f"error: {found.image}: {found.error}.", file=sys.stderr)
+                elif sorter:
+                    depth = predictor.levels.index(found.answer_level) + 1 if found.answer_level else 0
+                    sorter.place(found.image, found.names[:depth])
                 pairs = zip(found.names, found.confidence, strict=True)
                 cells: list[str | float] = [cell for pair in pairs for cell in pair]
                 cells = cells or [""] * (2 * len(predictor.levels))
@@ -48,6 +57,9 @@ def run(args: argparse.Namespace) -> int:
         require(failed < total or not args.out.exists(), f"No image could be read, so {args.out} was left as it is.")
 
     columns = [name for level in predictor.levels for name in (level, f"{level}_confidence")]
-    write_csv(out, ["image", *columns, "answer", "answer_level", "error", "novelty"], rows())
+    write = write_workbook if args.out.suffix.lower() == ".xlsx" else write_csv
+    write(out, ["image", *columns, "answer", "answer_level", "error", "novelty"], rows())
     print(f"Wrote {total:,} rows to {args.out}." + (f" {failed:,} images could not be read." if failed else ""))
+    if sorter:
+        print(f"The photos are {'copied' if args.copy else 'linked'} into class folders in {args.sort}.")
     return bool(failed)

@@ -1,6 +1,5 @@
 """Images that are read from their files."""
 
-import hashlib
 import math
 import os
 import zlib
@@ -11,18 +10,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from hiermatch_mm.datasets.decode import Picture, read_image
-from hiermatch_mm.datasets.framing import MAX_SIDE
 from hiermatch_mm.errors import require
+from hiermatch_mm.images.decode import Picture, read_image
+from hiermatch_mm.images.framing import MAX_SIDE
 from hiermatch_mm.progress import prefetched
 
 _MEMORY = 2**30
-
-
-def file_version(path: str, status: os.stat_result) -> bytes:
-    """The change time is there for editors and copies that keep the size and the modification time."""
-    facts = (os.fsencode(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return hashlib.blake2b(repr(facts).encode(), digest_size=20).digest()
 
 
 class FileImages:

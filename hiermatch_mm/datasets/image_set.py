@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from hiermatch_mm.datasets.decode import Picture, read_picture
-from hiermatch_mm.datasets.framing import MAX_SIDE, Framing
 from hiermatch_mm.errors import require
+from hiermatch_mm.images.decode import Picture, read_picture
+from hiermatch_mm.images.framing import MAX_SIDE, Framing
 from hiermatch_mm.structures import Batch, BatchPlan, Hierarchy, LabelTable, Provenance
 
 

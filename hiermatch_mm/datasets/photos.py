@@ -6,9 +6,9 @@ from pathlib import Path
 
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.datasets.image_set import ImageSet
-from hiermatch_mm.datasets.inspection import readable
 from hiermatch_mm.datasets.source import Source, Splits
 from hiermatch_mm.errors import require
+from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels.catalogue import Catalogue, Labels, as_list, read_catalogue
 from hiermatch_mm.labels.nabirds import FILES, is_nabirds
 from hiermatch_mm.labels.records import PARTS
@@ -31,6 +31,8 @@ class Photos(Source):
         skip_bad_images: Leave out images that cannot be read, instead of stopping.
         group: The column that says which photos belong together, if it is not named "group".
         find_groups: Look for copies, bursts and photos of one scene, to hold them out together.
+        image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
+        rename: A table of old names and new ones.
     """
 
     def __init__(
@@ -46,17 +48,19 @@ class Photos(Source):
         skip_bad_images: bool = False,
         group: str | None = None,
         find_groups: bool = True,
+        image_path: str | None = None,
+        rename: str | None = None,
     ) -> None:
         self.labels: list[Labels | tuple[str, str]] = [] if labels is None else [*as_list(labels)]
         require(self.labels, "dataset.labels must name a label file or a folder.")
         self.labels += [(path, part) for path, part in ((val, "val"), (test, "test")) if path]
         self.images, self.taxonomy, self.levels, self.unknown = images, taxonomy, levels, unknown
         self.image_size, self.skip_bad_images = 224 if image_size is None else image_size, skip_bad_images
-        self.group, self.find_groups = group, find_groups
+        self.find_groups, self._reading = find_groups, (group, image_path, rename)
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return read_catalogue(self.labels, self.images, self.taxonomy, self.levels, self.unknown, self.group)
+        return read_catalogue(self.labels, self.images, self.taxonomy, self.levels, self.unknown, *self._reading)
 
     def load(self) -> Splits:
         return self._splits
@@ -80,7 +84,7 @@ class NABirds(Photos):
 
     def __init__(self, data_root: str = "data/nabirds", image_size: int = 256, skip_bad_images: bool = False) -> None:
         require(
-            is_nabirds(Path(data_root).expanduser()),
+            is_nabirds(root := Path(data_root).expanduser()) and (root / "hierarchy.txt").is_file(),
             f"NABirds is not in {data_root}. Request it from the Cornell Lab of Ornithology, and unpack it so that "
             f"this folder holds images/, {', '.join(FILES)}.",
         )

@@ -67,6 +67,8 @@ class Reader(nn.Module):
 
     labelled: Tensor
     lengths: Tensor
+    named_below: Tensor
+    named_depths: Tensor
 
     def __init__(
         self, hierarchy: Hierarchy, labels_per_class: Sequence[ArrayLike], familiarity: nn.Module | None = None
@@ -77,6 +79,11 @@ class Reader(nn.Module):
         # A model that has seen no label goes by the names, which it has for every class.
         self.register_buffer("labelled", torch.from_numpy((np.stack(counts, axis=1) > 0) | ~counts[0].any()))
         self.register_buffer("lengths", torch.from_numpy(hierarchy.depth - hierarchy.carried_levels()))
+        levels, bridged = np.arange(hierarchy.depth), hierarchy.placeholders()
+        below = np.minimum.accumulate(np.where(bridged, levels[-1], levels)[:, ::-1], axis=1)[:, ::-1]
+        depths = np.maximum.accumulate(np.pad(np.where(bridged, 0, levels + 1), ((0, 0), (1, 0))), axis=1)
+        self.register_buffer("named_below", torch.from_numpy(below.copy()))
+        self.register_buffer("named_depths", torch.from_numpy(depths))
 
     def forward(self, features: Tensor, log_probs: Tensor) -> Reading:
         paths, confidence = self.decoder.answer(log_probs)
@@ -90,7 +97,9 @@ class Reader(nn.Module):
         # Or an only child would inherit all of its parent's confidence.
         levels = torch.arange(paths.shape[1], device=paths.device)
         confidence = torch.where(levels < reach[:, None], confidence, confidence / 2)
-        return Reading(paths, confidence, torch.minimum(reach, self.lengths[paths[:, -1]]), nearest, leads)
+        return self._bridged(
+            Reading(paths, confidence, torch.minimum(reach, self.lengths[paths[:, -1]]), nearest, leads)
+        )
 
     def deepest(self) -> Tensor:
         """Return `[finest classes]`: how many levels an answer can have at most."""
@@ -102,7 +111,16 @@ class Reader(nn.Module):
         likeness = self.familiarity(features, torch.zeros(len(features), dtype=torch.int64))[0]
         nearest, classes = likeness.masked_fill_(self.decoder.under(labels), -1).max(dim=1)
         paths = self.decoder.lineages[classes]
-        return Reading(paths, torch.ones(paths.shape), self.deepest()[classes], nearest, self._leads(likeness, paths))
+        leads = self._leads(likeness, paths)
+        return self._bridged(Reading(paths, torch.ones(paths.shape), self.deepest()[classes], nearest, leads))
+
+    def _bridged(self, reading: Reading) -> Reading:
+        """A placeholder passes only if the named class below it does, and so is never the answer."""
+        below = self.named_below[reading.paths[:, -1]]
+        levels = torch.arange(below.shape[1], device=below.device)
+        reach = self.named_depths[reading.paths[:, -1]].gather(1, reading.reach[:, None])
+        leads = torch.where((below > levels) & (below >= reach - 1), -math.inf, reading.leads.gather(1, below))
+        return Reading(reading.paths, reading.confidence.gather(1, below), reach[:, 0], reading.likeness, leads)
 
     def _leads(self, likeness: Tensor, paths: Tensor) -> Tensor:
         inside = [paths[:, at, None] == self.decoder.lineages[:, at] for at in range(len(self.decoder.sizes))]

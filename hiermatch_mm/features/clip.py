@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.features.encoder import Encoder, fingerprint_of
 from hiermatch_mm.files import read_json
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.models.backbones.hub import model_file
 from hiermatch_mm.models.backbones.weights import Unfilled
 

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hiermatch_mm.cache import Cache
-from hiermatch_mm.datasets.decode import Picture
-from hiermatch_mm.datasets.file_images import file_version
+from hiermatch_mm.cache import Cache, file_version
 from hiermatch_mm.files import checksum
+from hiermatch_mm.images.decode import Picture
 from hiermatch_mm.progress import prefetched, progress_bar
 
 NO_KEY = b""

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.datasets.decode import BadImageError, Picture, read_picture
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.features.content import content_key, content_keys, version_of
 from hiermatch_mm.features.encoder import Encoder, TrainedEncoder, spans_of
 from hiermatch_mm.features.precision import CheckedPrecision, fast_type
 from hiermatch_mm.features.store import FeatureStore
+from hiermatch_mm.images.decode import BadImageError, Picture, read_picture
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.progress import announce, prefetched, progress_bar
 
 _WORTH_A_WORD = 10  # seconds

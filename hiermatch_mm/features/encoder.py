@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from hiermatch_mm.algorithms import HierMatch
-from hiermatch_mm.datasets.framing import Framing
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.models.backbones.pooling import build_backbone, pooled
 from hiermatch_mm.models.backbones.weights import WEIGHT_SOURCES
 

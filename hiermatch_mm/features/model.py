@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, load_weights
 from hiermatch_mm.artifacts.saved_model import harmless, rebuild
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.evaluation.answers import Reader
 from hiermatch_mm.features.encoder import Encoder, TrainedEncoder, spans_of
 from hiermatch_mm.features.familiarity import Familiarity
 from hiermatch_mm.features.linear import LinearHead
 from hiermatch_mm.features.published import EncoderSettings
 from hiermatch_mm.features.self_training import HeadSettings
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.models.backbones.weights import Unfilled
 from hiermatch_mm.registry import SCOPE
 from hiermatch_mm.structures import Hierarchy

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from mmengine.registry import DefaultScope
 
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.features.clip import CONFIG as CLIP_CONFIG
 from hiermatch_mm.features.clip import TextSide, built_in_clip, published_clip
 from hiermatch_mm.features.encoder import Encoder
 from hiermatch_mm.files import read_json
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.models.backbones.hub import TIMM_WEIGHTS, model_file
 from hiermatch_mm.registry import SCOPE
 

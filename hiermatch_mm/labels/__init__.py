@@ -1,4 +1,4 @@
-"""Users' labels: tables, class folders, COCO-style JSON and NABirds. Nothing here needs torch.
+"""Users' labels: tables, class folders and other tools' exports. Nothing here needs torch.
 
 Each reader gives `Records`. `catalogue` turns them into a tree and one label per image.
 """

@@ -11,15 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.labels.coco import read_coco
-from hiermatch_mm.labels.folders import read_folders
-from hiermatch_mm.labels.label_file import read_label_file, read_taxonomy
+from hiermatch_mm.labels.finding import Finder, needs_finding
+from hiermatch_mm.labels.label_file import Reading, read_taxonomy
 from hiermatch_mm.labels.locate import Locator, describe_passed_over, existing, walk_images
-from hiermatch_mm.labels.nabirds import is_nabirds, read_nabirds
+from hiermatch_mm.labels.merging import Entry, merge
 from hiermatch_mm.labels.names import UNKNOWN_NAMES, Speller, fold, fold_heading
 from hiermatch_mm.labels.records import MAX_IMAGES, PARTS, Cells, Problems, Records
+from hiermatch_mm.labels.renaming import read_renames
+from hiermatch_mm.labels.sources import read_source
 from hiermatch_mm.labels.table import Frame
+from hiermatch_mm.labels.table_formats import require_template
 from hiermatch_mm.labels.tree import build_tree
+from hiermatch_mm.labels.typos import likely_typos
 from hiermatch_mm.structures import Description, Hierarchy, LabelTable
 
 Labels = str | Path | Frame
@@ -84,6 +87,8 @@ def read_catalogue(
     levels: Sequence[str] | None = None,
     unknown: Sequence[str] | None = None,
     group: str | None = None,
+    image_path: str | None = None,
+    rename: str | Path | None = None,
 ) -> Catalogue:
     """Read and cross-check labels. No image is opened, and errors in rows are collected, not raised.
 
@@ -92,16 +97,21 @@ def read_catalogue(
         images: Where relative paths start. Images there that no file lists are unlabelled.
         taxonomy: A file that all labels must agree with, or a model's tree, which they may extend.
         group: The column that says which photos belong together, if it is not named "group".
+        image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
+        rename: A table of old names and new ones.
     """
     problems, speller = Problems(), Speller(UNKNOWN_NAMES if unknown is None else unknown)
     require(not levels or len(set(map(fold_heading, levels))) == len(levels), "--levels names a level twice.")
     folder = None if images is None else existing(images)
     require(folder is None or folder.is_dir(), f"{images} is not a folder.")
+    renames = {} if rename is None else read_renames(existing(rename))
+    if image_path is not None:
+        require_template(image_path)
     tree: Hierarchy | None
     described: dict[Cells, Description] = {}
     if isinstance(taxonomy, str | Path | Frame):
         classes = read_taxonomy(_source(taxonomy), levels, speller, problems)
-        (tree, (placed,)), closed = build_tree([classes], levels, None, False, speller, problems), True
+        (tree, (placed,)), closed = build_tree([classes], levels, None, False, speller, problems, renames), True
         described = {placed[cells]: words for cells, words in classes.descriptions.items() if cells in placed}
     else:
         tree, closed = taxonomy, False
@@ -112,7 +122,9 @@ def read_catalogue(
         file, part = given if isinstance(given, tuple) else (given, "")
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
         sources.append(
-            file if isinstance(file, Records) else _read(_source(file), levels, known, group, speller, problems)
+            file
+            if isinstance(file, Records)
+            else read_source(_source(file), Reading(levels, known, group, image_path, speller, problems), folder)
         )
         forced.append(part)
         if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
@@ -122,28 +134,14 @@ def read_catalogue(
             )
     if group is not None and all(source.groups is None for source in sources):
         raise HierMatchError(f"--group names the column '{group}', which no label file has.")
-    hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems)
+    hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems, renames)
 
-    found: dict[str, tuple[Cells, str, int, int]] = {}
-    group_of: dict[str, int] = {}
-    group_numbers: dict[str, int] = {}
-    for at, (source, part, placed) in enumerate(zip(sources, forced, paths, strict=True)):
-        locate = Locator([*filter(None, [folder]), source.path.parent])
-        keys = ((cell, fold(cell)) for cell in set((source.groups or {}).values()))
-        group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}
-        for number, image, cells, stated in source.rows:
-            if (path := placed.get(cells)) is not None:
-                entry = (path, part or stated, at, number)
-                if (earlier := found.setdefault(image := locate(image), entry)) is not entry:
-                    found[image] = _merge(image, earlier, entry, sources, problems)
-                if source.groups and (name := group_names.get(source.groups.get(number, ""))):
-                    group_of.setdefault(image, group_numbers.setdefault(name, len(group_numbers)))
-        source.rows, source.groups = (), None
+    found, group_of = _entries(sources, forced, paths, folder, speller, problems)
     if folder is not None:
         passed_over: Counter[str] = Counter()
         locate = Locator([folder])
         for image in walk_images(os.path.abspath(folder), passed_over):
-            found.setdefault(locate(image), ((), "", -1, 0))
+            found.setdefault(locate(image), Entry((), "", -1, 0))
         problems.notices += describe_passed_over(folder, passed_over)
     require(len(found) <= MAX_IMAGES, f"There are more than the limit of {MAX_IMAGES:,} images.")
     if speller.unknown_counts:
@@ -152,10 +150,18 @@ def read_catalogue(
 
     ordered = sorted(found)
     entries = [found[image] for image in ordered]
+    table = LabelTable.from_paths(hierarchy, (entry.label for entry in entries))
+    problems.notices += [] if closed else likely_typos(table)
+    if problems.changes:
+        was, now = min(problems.changes.items())
+        problems.notices.append(
+            f"{len(problems.changes):,} labels were not read as typed, such as '{was}', which is "
+            f"'{now or 'unknown'}'. `hiermatch check` lists them all."
+        )
     return Catalogue(
         ordered,
-        LabelTable.from_paths(hierarchy, (entry[0] for entry in entries)),
-        np.fromiter((PARTS.index(entry[1] or "train") for entry in entries), np.int8),
+        table,
+        np.fromiter((PARTS.index(entry.part or "train") for entry in entries), np.int8),
         np.fromiter((group_of.get(image, -1) for image in ordered), np.int64),
         np.fromiter((number for entry in entries for number in entry[2:]), np.int64).reshape(-1, 2),
         sources,
@@ -177,38 +183,38 @@ def _by_finest_class(described: dict[Cells, Description], hierarchy: Hierarchy) 
     return {at: words for at, words in zip(finest, described.values(), strict=True) if at >= 0}
 
 
-def _read(
-    path: Path | Frame,
-    levels: Sequence[str] | None,
-    known: Sequence[str] | None,
-    group: str | None,
+def _entries(
+    sources: list[Records],
+    parts: list[str],
+    paths: list[dict[Cells, Cells]],
+    folder: Path | None,
     speller: Speller,
     problems: Problems,
-) -> Records:
-    if isinstance(path, Path) and path.is_dir():
-        return read_nabirds(path) if is_nabirds(path) else read_folders(path, problems)
-    if isinstance(path, Path) and path.suffix.lower() == ".json":
-        return read_coco(path, levels or known, group, problems)
-    return read_label_file(path, levels, known, group, speller, problems)
-
-
-def _merge(
-    image: str,
-    first: tuple[Cells, str, int, int],
-    second: tuple[Cells, str, int, int],
-    sources: list[Records],
-    problems: Problems,
-) -> tuple[Cells, str, int, int]:
-    """Keep the finer of two labels of one image, if one refines the other."""
-    coarser, finer = sorted((first, second), key=lambda entry: len(entry[0]))
-    places = [sources[source].place(number, image) for _, _, source, number in (first, second)]
-    if first[1] and second[1] and first[1] != second[1]:
-        problems.errors.append(
-            f"{places[1]}: {image} is in {second[1]} here and in {first[1]} at {places[0]}, "
-            "which would inflate the score."
-        )
-    elif finer[0][: len(coarser[0])] != coarser[0]:
-        problems.errors.append(
-            f"{places[1]}: {image} is {' > '.join(second[0])} here, but {' > '.join(first[0])} at {places[0]}."
-        )
-    return (finer[0], first[1] or second[1], *finer[2:])
+) -> tuple[dict[str, Entry], dict[str, int]]:
+    """Return each photo's label, and the number of its group if it has one. The sources' rows are let go."""
+    found: dict[str, Entry] = {}
+    repeated: dict[str, list[Entry]] = {}
+    group_of, group_numbers = dict[str, int](), dict[str, int]()
+    for at, (source, part, placed) in enumerate(zip(sources, parts, paths, strict=True)):
+        base = source.path.parent.parent if source.path.parent.is_file() else source.path.parent  # beside a zip
+        locate = Locator([*filter(None, [folder]), base])
+        find = Finder((row[1] for row in source.rows if needs_finding(row[1])), locate, folder)
+        keys = ((cell, fold(cell)) for cell in set((source.groups or {}).values()))
+        group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}
+        for number, image, cells, stated in source.rows:
+            if (path := placed.get(cells)) is not None:
+                entry, image = (
+                    Entry(path, part or stated, at, number),
+                    (find if needs_finding(image) else locate)(image),
+                )
+                if (earlier := found.setdefault(image, entry)) is not entry:
+                    repeated.setdefault(image, [earlier]).append(entry)
+                if source.groups and (name := group_names.get(source.groups.get(number, ""))):
+                    group_of.setdefault(image, group_numbers.setdefault(name, len(group_numbers)))
+        source.rows, source.groups = (), None
+    shared: list[str] = []
+    found |= {image: merge(image, entries, sources, problems, shared) for image, entries in repeated.items()}
+    if shared:
+        listed = "; ".join(shared[: problems.SHOWN]) + "; ..." * (len(shared) > problems.SHOWN)
+        problems.notices.append(f"{len(shared):,} photos have two labels, and keep what those share: {listed}.")
+    return found, group_of

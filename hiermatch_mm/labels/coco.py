@@ -1,32 +1,42 @@
-"""iNaturalist's COCO-style JSON."""
+"""COCO-style JSON, as iNaturalist's challenges and COCO Camera Traps have it."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.labels.columns import RANKS
+from hiermatch_mm.labels.columns import BELOW_SPECIES, RANKS
 from hiermatch_mm.labels.names import fold_heading
-from hiermatch_mm.labels.records import Cells, Problems, Record, Records, read_limited
+from hiermatch_mm.labels.records import Cells, Problems, Record, Records
+
+_GROUPS = ("group", "seqid", "location")  # the narrowest first
 
 
-def read_coco(path: Path, levels: Sequence[str] | None, group: str | None, problems: Problems) -> Records:
-    """Levels are fields of the categories: by default every rank that they have, and then the species.
+def slimmed(group: str | None) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """Return a hook for the JSON parser, which forgets at once what millions of entries hold in vain."""
+    kept = {"id", "filename", "imageid", "categoryid", *_GROUPS, fold_heading(group or "")}
+    is_kept = cache(lambda key: fold_heading(key) in kept)
+    return lambda entry: (
+        {key: value for key, value in entry.items() if is_kept(key)}
+        if "file_name" in entry or "category_id" in entry
+        else entry
+    )
 
-    `group` is a field of the images.
+
+def read_coco(
+    path: Path, content: dict[str, Any], levels: Sequence[str] | None, group: str | None, problems: Problems
+) -> Records:
+    """Levels are fields of the categories: by default every rank that they have, down to the species.
+
+    A category with no rank, such as "empty", is a class of the top level. `group` is a field of the images.
     """
-    try:
-        content = json.loads(read_limited(path))
-    except (ValueError, RecursionError) as error:
-        raise HierMatchError(f"{path} is not valid JSON: {error}.") from error
-    require(isinstance(content, dict), f"{path} is not COCO-style JSON: it needs 'images' and 'categories'.")
     images = _entries(path, content, "images", ("id", "file_name"))
     categories = [_with_species(entry) for entry in _entries(path, content, "categories", ("id", "name"))]
     annotations = _entries(path, {"annotations": [], **content}, "annotations", ("image_id", "category_id"))
 
     fields = {field for category in categories for field in category}
-    ranks = [rank for rank in RANKS if rank in fields]
+    ranks = [rank for rank in RANKS if rank in fields and rank not in BELOW_SPECIES]
     levels = levels or (ranks if len(ranks) > 1 else [field for field in ("supercategory", "name") if field in fields])
     for level in levels:
         require(level in fields, f"{path}: the categories have no '{level}'. {did_you_mean(level, fields)}")
@@ -34,6 +44,9 @@ def read_coco(path: Path, levels: Sequence[str] | None, group: str | None, probl
         str(category["id"]): tuple("" if category.get(level) is None else str(category[level]) for level in levels)
         for category in categories
     }
+    for entry in categories:
+        if not any(classes[str(entry["id"])]) and not any(entry.get(rank) for rank in RANKS):
+            classes[str(entry["id"])] = (str(entry["name"]), *[""] * (len(levels) - 1))
     files = {str(image["id"]): str(image["file_name"]) for image in images}
     for kind, unique, entries in (("categories", classes, categories), ("images", files, images)):
         require(len(unique) == len(entries), f"{path}: two {kind} have the same id.")
@@ -49,9 +62,10 @@ def read_coco(path: Path, levels: Sequence[str] | None, group: str | None, probl
     annotated = {image for _, image, _, _ in rows}
     # Rows with no annotation are numbered down from 0, so that each can have a group.
     rows += [(-at, image, (), "") for at, image in enumerate(files.values()) if image not in annotated]
-    wanted = fold_heading(group or "group")
-    key = next((key for key in {key for image in images for key in image} if fold_heading(key) == wanted), None)
-    named = {str(image["file_name"]): str(image[key]) for image in images if key and image.get(key) is not None}
+    keys = {fold_heading(key): key for key in {key for image in images for key in image}}
+    named: dict[str, str] = {}
+    for key in (keys[name] for name in reversed([fold_heading(group)] if group else _GROUPS) if name in keys):
+        named |= {str(image["file_name"]): str(image[key]) for image in images if image.get(key) is not None}
     groups = {number: named[image] for number, image, _, _ in rows if image in named}
     return Records(path, rows, list(levels), "annotation", list(classes.values()), groups=groups or None)
 

@@ -15,6 +15,8 @@ RANKS = (
     *("suborder", "infraorder", "superfamily", "family", "subfamily", "tribe", "subtribe", "genus", "subgenus"),
     *("species", "subspecies", "variety"),
 )
+MAIN_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
+BELOW_SPECIES = ("subspecies", "variety", "form", "infraspecificepithet")
 _NUMBERED = tuple(f"level{number}" for number in range(MAX_LEVELS + 1))  # what unnamed levels are called
 LABEL_HEADINGS = ("label", "labels", "taxon", "classpath", "lineage")
 
@@ -40,7 +42,9 @@ def choose_levels(table: Table, others: Sequence[int], rows: Collection[Cells], 
     if len(numbered := [column for name in _NUMBERED if (column := table.find(name)) is not None]) > 1:
         return numbered
     others = [at for at in others if any(row[at].strip() for row in rows) or fold_heading(table.header[at]) in RANKS]
-    ranks = [column for rank in RANKS if (column := table.find(rank)) is not None]
+    if table.find("species") is not None:
+        others = [at for at in others if fold_heading(table.header[at]) not in BELOW_SPECIES]
+    ranks = [column for rank in RANKS if (column := table.find(rank)) is not None and column in others]
     # "class", and any one rank, are everyday words too: the other columns may be levels beside them.
     if len(ranks) > 1 and not all(fold(table.header[at]).endswith("class") for at in ranks):
         return ranks
@@ -76,8 +80,7 @@ def _nested_order(table: Table, columns: list[int], rows: Collection[Cells], spe
         return None
     values = {}
     for at in columns:
-        keys = {name: fold(name) for name in {row[at] for row in rows}}
-        keys = {name: "" if speller.is_unknown(key) else key for name, key in keys.items()}
+        keys = {name: "" if speller.lacks_name(name) else fold(name) for name in {row[at] for row in rows}}
         values[at] = [keys[row[at]] for row in rows]
     filled = {at: sum(map(bool, values[at])) for at in columns}
     distinct = {at: len(set(values[at]) - {""}) for at in columns}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, is
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
 from hiermatch_mm.labels.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
 from hiermatch_mm.labels.table import Frame, Table, read_table
+from hiermatch_mm.labels.table_formats import as_plain, format_of
+from hiermatch_mm.labels.text_lists import read_path_list
 from hiermatch_mm.structures import Description
 
 IMAGE_HEADINGS = (
@@ -25,24 +28,40 @@ _FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#GETTING_DATA|Err:
 _SAMPLE, _SHARED = 20_000, 100_000
 
 
-def read_label_file(
-    source: Path | Frame,
-    levels: Sequence[str] | None,
-    tree_levels: Sequence[str] | None,
-    group: str | None,
-    speller: Speller,
-    problems: Problems,
-) -> Records:
-    """Read a table of images. `tree_levels` are the levels of a tree that is already known."""
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table.
+
+    Attributes:
+        tree_levels: The levels of a tree that is already known.
+        image_path: A template that builds a photo's path from columns.
+    """
+
+    levels: Sequence[str] | None
+    tree_levels: Sequence[str] | None
+    group: str | None
+    image_path: str | None
+    speller: Speller
+    problems: Problems
+
+
+def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
+    """Read a table of images."""
+    levels, tree_levels, group = reading.levels, reading.tree_levels, reading.group
+    speller, problems = reading.speller, reading.problems
 
     def is_header(cells: list[str]) -> bool:
-        return any(fold_heading(cell) in IMAGE_HEADINGS for cell in cells)
+        return any(fold_heading(cell) in IMAGE_HEADINGS for cell in cells) or bool(format_of(cells, reading.image_path))
 
-    table = read_table(source, is_header, "a column named image, path or filename")
+    wanted = "a column named image, path or filename. To build the path from other columns, give --image-path"
+    table = _with_species(source if isinstance(source, Table) else read_table(source, is_header, wanted))
+    if kind := format_of(table.header, reading.image_path):
+        table = as_plain(table, kind, [*(levels or tree_levels or ()), *filter(None, [group])], problems.notices)
     path, table.has_images = table.path, True
     image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
     image, split = image_columns[0], table.find("split")
     rows = _padded(table, problems)
+    rows = _with_arrows(table, rows)
     advice = list(map(table.find, _SUGGESTION_HEADINGS))
     others = [at for at in range(len(table.header)) if at not in (*image_columns, split, *advice)]
     grouping = _group_column(table, rows, others, group, levels or tree_levels, speller)
@@ -50,7 +69,11 @@ def read_label_file(
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
     rows = _without_formula_errors(table, rows, [image, split, grouping, *columns], speller, problems)
     _require_whole_species(table, rows, columns, speller)
-    unused = [table.header[at] for at in others if at not in columns and fold_heading(table.header[at]) in RANKS]
+    unused = [
+        table.header[at]
+        for at in others
+        if at not in columns and fold_heading(table.header[at]) in RANKS[: RANKS.index("species") + 1]
+    ]
 
     def records() -> Iterator[Record]:
         parts = {"": ""}
@@ -61,7 +84,7 @@ def read_label_file(
             labels = _labels(cells, columns, names)
             if part not in parts:
                 problems.errors.append(f"{path}, row {number}: the split '{part}' is not train, val or test.")
-            elif name := cells[image].strip():
+            elif name := cells[image].strip(" ") if kind or isinstance(source, Table) else cells[image].strip():
                 yield number, name, labels, parts[part]
             elif "".join(labels).strip():
                 problems.errors.append(f"{path}, row {number}: it has labels but no image.")
@@ -75,8 +98,10 @@ def read_label_file(
 
 def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
     """Read a table with one row per class: a column per level or one of paths, and perhaps words about each."""
-    table = read_table(source, None, "the names of the levels")
-    rows = _padded(table, problems)
+    if isinstance(source, Path) and (listed := read_path_list(source)):
+        return listed
+    table = _with_species(read_table(source, None, "the names of the levels"))
+    rows = _with_arrows(table, _padded(table, problems))
     about = [next((at for at in map(table.find, headings) if at is not None), None) for headings in _ABOUT_HEADINGS]
     others = [at for at in range(len(table.header)) if at not in about] or range(len(table.header))
     columns, names = _choose(table, rows, others, levels, None, speller, problems)
@@ -91,6 +116,22 @@ def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: S
         if any(words):
             records.descriptions.setdefault(_labels(cells, columns, names), Description(*words))
     return records
+
+
+def _with_species(table: Table) -> Table:
+    """Darwin Core's specificEpithet is the species, in a table that has no other."""
+    if (epithet := table.find("specificEpithet")) is not None and table.find("species") is None:
+        table.header[epithet] = "species"
+    return table
+
+
+def _with_arrows(table: Table, rows: list[tuple[int, Cells]]) -> list[tuple[int, Cells]]:
+    """A label column whose paths are written "A|B" is read as "A>B"."""
+    at = next((at for at, heading in enumerate(table.header) if fold_heading(heading) in LABEL_HEADINGS), None)
+    names = set() if at is None else {cells[at] for _, cells in rows} - {""}
+    if at is None or any(">" in name for name in names) or 2 * sum("|" in name for name in names) <= len(names):
+        return rows
+    return [(number, (*cells[:at], cells[at].replace("|", ">"), *cells[at + 1 :])) for number, cells in rows]
 
 
 def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
@@ -228,7 +269,7 @@ def _require_whole_species(
         return
     first: dict[Cells, tuple[int, str]] = {}
     for number, cells in rows:
-        if all((key := fold(cells[at])) and not speller.is_unknown(key) for at in (genus, species)):
+        if all(fold(cells[at]) and not speller.lacks_name(cells[at]) for at in (genus, species)):
             label = tuple(fold(cells[at]) for at in columns if at is not None)
             earlier, other = first.setdefault(label, (number, cells[genus]))
             if fold(other) != fold(cells[genus]):

@@ -4,15 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from hiermatch_mm.errors import nearest
-from hiermatch_mm.labels.names import Speller, fold
+from hiermatch_mm.labels.columns import RANKS
+from hiermatch_mm.labels.names import Speller, fold, fold_heading
 from hiermatch_mm.labels.records import Cells
 from hiermatch_mm.structures import Hierarchy
+from hiermatch_mm.structures.hierarchy import placeholder
 
 _SUGGESTIONS = 40  # finding a near name is slow in a large tree
 
 
 class LabelError(Exception):
     """Why a label has no one place in the tree."""
+
+
+class GapError(LabelError):
+    """A label lacks a level, and nothing contradicts it."""
 
 
 class Lineages:
@@ -48,6 +54,37 @@ class Lineages:
             if len(self._spelt) == size:
                 return results
 
+    def resolve_and_bridge(self, labels: Iterable[Cells]) -> dict[Cells, Cells | LabelError]:
+        """Labels with fewer gaps are bridged first, since they may fill the others'."""
+        results = self.resolve(labels)
+        gaps = sorted(
+            (label for label, found in results.items() if isinstance(found, GapError)),
+            key=lambda label: (label.count(""), label),
+        )
+        results |= {label: self._bridge(label) for label in gaps}
+        return results | self.resolve(label for label in gaps if isinstance(results[label], GapError))
+
+    def _bridge(self, label: Cells) -> Cells | LabelError:
+        """Place a label that has a gap which no other fills, with a placeholder under its parent for each rank.
+
+        The top level and the genus are never bridged: epithets of different genera would become one class.
+        """
+        names = list(label)
+        while "" in names:
+            gap = names.index("")
+            below = next(level for level in range(gap, len(names)) if names[level])
+            found = [path for path in self._by_name.get((below, names[below]), ()) if _agree(tuple(names), path)]
+            ranks = [fold_heading(level) for level in self._levels[gap:below]]
+            if len(found) == 1:
+                names[:below] = found[0][:below]
+            elif found or not gap or "genus" in ranks or not set(ranks) <= set(RANKS):
+                return GapError()
+            else:
+                names[gap:below] = [
+                    self._speller.placeholder(at, placeholder(self._levels[at])) for at in range(gap, below)
+                ]
+        return self._spelt[self._grow(tuple(names), label)]
+
     def has(self, name: str) -> bool:
         """Whether the tree that was given has a class of this name."""
         return any(self._given.intersection(self._by_name.get((level, name), ())) for level in range(len(self._levels)))
@@ -78,7 +115,7 @@ class Lineages:
         if self._closed:
             raise self._absent(label, len(label) - 1)
         name = self._speller.spell(last_gap + 1, label[last_gap + 1])
-        raise LabelError(f"the {self._levels[last_gap]} of '{name}' is empty, and no other row gives it.")
+        raise GapError(f"the {self._levels[last_gap]} of '{name}' is empty, and no other row gives it.")
 
     def _grow(self, path: Cells, label: Cells) -> Cells:
         if path not in self._spelt and self._closed:

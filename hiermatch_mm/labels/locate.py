@@ -9,10 +9,25 @@ from pathlib import Path
 from hiermatch_mm.errors import HierMatchError, nearest
 
 SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
+    (
+        ".jpg",
+        ".jpeg",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".ppm",
+        ".pgm",
+        ".heic",
+        ".heif",
+    )
 )
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__")
-_OTHER_PHOTOS = (".heic", ".heif", ".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2", ".jxl", ".psd")
+_OTHER_PHOTOS = (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2", ".jxl", ".psd")
 
 
 def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] = ()) -> Iterator[str]:

@@ -1,9 +1,11 @@
-"""NABirds (Van Horn et al., 2015) in its official layout."""
+"""NABirds (Van Horn et al., 2015) and CUB-200 (Wah et al., 2011) in their official layouts."""
 
+import re
 from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.labels.records import Record, Records, read_limited
+from hiermatch_mm.labels.records import Cells, Record, Records, read_limited
+from hiermatch_mm.labels.table import decode
 
 FILES = ("classes.txt", "hierarchy.txt", "images.txt", "image_class_labels.txt", "train_test_split.txt")
 LEVELS = ("group", "species", "category")
@@ -14,9 +16,15 @@ def is_nabirds(root: Path) -> bool:
 
 
 def read_nabirds(root: Path) -> Records:
-    """Leaves lie at two depths, so the levels are counted up from them: leaf, parent, grandparent."""
-    names, parents, files, labels, in_training = (_pairs(root / name) for name in FILES)
-    classes = {}
+    """Leaves lie at two depths, so the levels are counted up from them: leaf, parent, grandparent.
+
+    CUB-200 has no `hierarchy.txt`, and a number before each name.
+    """
+    is_flat = not (root / "hierarchy.txt").exists()
+    names, parents, files, labels, in_training = (
+        {} if is_flat and name == "hierarchy.txt" else _pairs(root / name) for name in FILES
+    )
+    classes: dict[str, Cells] = {key: (re.sub(r"^\d+\.", "", name),) for key, name in names.items() if is_flat}
     for leaf in sorted(parents.keys() - set(parents.values())):
         nodes = (parents.get(parents[leaf]), parents[leaf], leaf)
         require(
@@ -31,13 +39,15 @@ def read_nabirds(root: Path) -> Records:
         rows.append(
             (number, f"images/{name}", classes[labels[image]], "train" if in_training[image] == "1" else "test")
         )
-    return Records(root / "images.txt", rows, list(LEVELS), unit="line", classes=list(classes.values()))
+    return Records(
+        root / "images.txt", rows, None if is_flat else list(LEVELS), "line", list(classes.values()), is_flat
+    )
 
 
 def _pairs(path: Path) -> dict[str, str]:
-    require(path.is_file(), f"There is no {path}. Unpack NABirds so that {path.parent} holds {', '.join(FILES)}.")
+    require(path.is_file(), f"There is no {path}. Unpack the whole dataset into {path.parent}.")
     pairs = {}
-    for number, line in enumerate(read_limited(path).decode("utf-8-sig", "replace").splitlines(), start=1):
+    for number, line in enumerate(decode(path, read_limited(path)).splitlines(), start=1):
         fields = line.strip().split(maxsplit=1)
         if len(fields) == 1 or (fields and fields[0] in pairs):
             raise HierMatchError(f"{path}, line {number}: expected a new id, a space and a value.")

@@ -11,6 +11,7 @@ MAX_IMAGES = 5_000_000
 MAX_CLASSES = 200_000
 MAX_LEVELS = 16
 MAX_FILE_BYTES = 2**30
+MAX_JSON_BYTES = 2**32
 
 PARTS = ("train", "val", "test")
 PART_NAMES = {
@@ -55,13 +56,14 @@ class Records:
 
 
 class Problems:
-    """Collects errors and notices, so that one run reports them all."""
+    """Collects errors and notices, so that one run reports them all. `changes` are labels as typed and as read."""
 
     SHOWN = 20
 
     def __init__(self) -> None:
         self.errors: list[str] = []
         self.notices: list[str] = []
+        self.changes: dict[str, str] = {}
 
     def raise_errors(self, advice: str = "") -> None:
         if len(self.errors) == 1:
@@ -73,7 +75,7 @@ class Problems:
             raise HierMatchError("\n  ".join(lines) + (f"\n{advice}" if advice else ""))
 
 
-def read_limited(path: Path) -> bytes:
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise HierMatchError(f"{path} is {size / 2**30:.1f} GB, over the limit of {MAX_FILE_BYTES // 2**30} GB.")
+def read_limited(path: Path, limit: int | None = None) -> bytes:
+    if (size := path.stat().st_size) > (limit := limit or MAX_FILE_BYTES):
+        raise HierMatchError(f"{path} is {size / 2**30:.1f} GB, over the limit of {limit // 2**30} GB.")
     return path.read_bytes()

@@ -45,16 +45,18 @@ class Table:
         return found[0] if found else None
 
 
-def read_table(source: Path | Frame, is_header: Callable[[list[str]], bool] | None, wanted: str) -> Table:
+def read_table(
+    source: Path | Frame, is_header: Callable[[list[str]], bool] | None, wanted: str, content: bytes | None = None
+) -> Table:
     """Find the header: the first of the widest rows that `is_header` accepts, or without that, of usual width.
 
-    Titles above it are narrower.
+    Titles above it are narrower. `content` is for a file inside an archive.
     """
     if isinstance(source, Frame):
         return _from_frame(source, is_header, wanted)
     path = source
     require(path.suffix.lower() not in (".xls", ".ods", ".numbers"), f"{path}: save it as .xlsx or CSV first.")
-    content = read_limited(path)
+    content = read_limited(path) if content is None else content
     is_workbook = content.startswith(b"PK\x03\x04")
     readings = read_sheets(path, content) if is_workbook else _read_delimited(path, content)
     found = []
@@ -72,7 +74,8 @@ def read_table(source: Path | Frame, is_header: Callable[[list[str]], bool] | No
     _, back, name = max(found, key=lambda option: option[:2])
     below = islice(readings[name](True), -back, None)
     header = next(below)[1]
-    data = (row for row in below if row[1] != header and "".join(row[1]).strip())  # joined files repeat the header
+    # Joined files repeat the header.
+    data = (row for row in below if row[1] != header and "".join(row[1]).strip() not in ("", "```"))
     return Table(path, [tidy(heading) for heading in header], data)
 
 
@@ -89,19 +92,38 @@ def _width(cells: list[str]) -> int:
     return max((at + 1 for at, cell in enumerate(cells) if cell.strip()), default=0)
 
 
-def _read_delimited(path: Path, content: bytes) -> dict[str, Callable[[bool], Iterator[Row]]]:
-    require(content.strip(), f"{path} is empty.")
+def decode(path: Path, content: bytes) -> str:
     text = (UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or "").rstrip("\x1a")
     require(
         "\0" not in text and "\ufffd" not in text,
         f"{path} is not a text file in a known encoding. Save it as CSV in UTF-8, or as .xlsx.",
     )
+    return text
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def _has_a_row_per_line(text: str) -> bool:
+    """Many tools never quote tab-separated cells. A quote in a line with the usual number of tabs is then text."""
+    usual = statistics.mode(line.count("\t") for line in text[: 2**16].splitlines() or [""])
+    return not usual or all(line.count("\t") == usual for line in text.splitlines() if '"' in line)
+
+
+def _read_delimited(path: Path, content: bytes) -> dict[str, Callable[[bool], Iterator[Row]]]:
+    require(content.strip(), f"{path} is empty.")
+    text = decode(path, content)
 
     def reader(delimiter: str) -> Callable[[bool], Iterator[Row]]:
         def rows(whole: bool) -> Iterator[Row]:
-            source = io.TextIOWrapper(
-                io.BytesIO(text.encode() if whole else text[: 2**16].encode()), "utf-8", newline=""
-            )
+            part = text if whole else text[: 2**16]
+            source = io.TextIOWrapper(io.BytesIO(part.encode()), "utf-8", newline="")
+            if delimiter == "\t" and _has_a_row_per_line(part):
+                for number, line in enumerate(source, start=1):
+                    cells = line.rstrip("\r\n").split("\t")
+                    yield number, list(map(_unquoted, cells)) if '"' in line else cells
+                return
             # After the last line, a quote left open would swallow this marker too.
             parsed = csv.reader(chain(source, ["\x1a"]), delimiter=delimiter, skipinitialspace=True)
             start = 1

@@ -1,13 +1,15 @@
 """Builds the hierarchy that a set of records describes, and places each label in it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hiermatch_mm.errors import require
+from hiermatch_mm.labels.cleaning import Cleaner
 from hiermatch_mm.labels.lineage import LabelError, Lineages
 from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, fold_heading
 from hiermatch_mm.labels.records import MAX_CLASSES, MAX_LEVELS, Cells, Problems, Records
 from hiermatch_mm.structures import Hierarchy
+from hiermatch_mm.structures.hierarchy import placeholder
 
 _OUR_COLUMNS = ("image", "answer", "answer_level", "error", "ask_about", "candidates")
 
@@ -19,6 +21,7 @@ def build_tree(
     closed: bool,
     speller: Speller,
     problems: Problems,
+    renames: Mapping[str, str],
 ) -> tuple[Hierarchy, list[dict[Cells, Cells]]]:
     """Return the tree, and for each source the class path of each label that has no error."""
     uses = []
@@ -45,11 +48,18 @@ def build_tree(
                 f"{source.path} has the levels {', '.join(source.levels)}, but these are needed: {', '.join(names)}.",
             )
         labels.append(
-            {
-                cells: speller.keys([cells[at] for at in keep if at < len(cells)] if keep else cells, count)
-                for cells, count in counts.items()
-            }
+            {cells: tuple(cells[at] for at in keep if at < len(cells)) if keep else cells for cells in counts}
         )
+    bare = [given is not None and source.any_level for source in sources]
+    typed: Counter[Cells] = Counter()
+    for part, counts, is_any in zip(labels, uses, bare, strict=True):
+        typed.update({label: counts[cells] for cells, label in part.items() if not (is_any and len(label) == 1)})
+    cleaner = Cleaner(names or (), typed, given, speller, renames, problems.changes)
+    cleaned = cleaner.clean()
+    for part, counts, is_any in zip(labels, uses, bare, strict=True):
+        for cells, label in part.items():
+            read = (cleaner.clean_bare(label[0]),) if is_any and len(label) == 1 else cleaned[label]
+            part[cells] = speller.keys(read, counts[cells])
     depth = max((len(label) for part in labels for label in part.values()), default=0)
     where = ", ".join(str(source.path) for source in sources)
     if not (depth or given):
@@ -65,7 +75,7 @@ def build_tree(
         return given is not None and source.any_level and len(label) == 1 and not is_new_folder
 
     lineages = Lineages(names, speller, given, closed)
-    resolved = lineages.resolve(
+    resolved = lineages.resolve_and_bridge(
         label
         for source, part in zip(sources, labels, strict=True)
         for label in part.values()
@@ -93,6 +103,13 @@ def build_tree(
     require(len(paths) <= 2 * MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
     hierarchy = Hierarchy.from_paths(names, paths)
     require(hierarchy.sizes[-1] <= MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
+    if bridged := [
+        level for level, found in zip(names, hierarchy.placeholders().T, strict=True) if found.any() and not given
+    ]:
+        problems.notices.append(
+            f"No label gives some taxa a {' or '.join(bridged)}. They are under a placeholder such as "
+            f"'{placeholder(bridged[0])}', which is never given as an answer."
+        )
     return hierarchy, placed
 
 
@@ -116,7 +133,7 @@ def _used_levels(
     if not names or not all(source.levels for source in sources):
         return None
     cells = {pair for counts in uses for label in counts for pair in enumerate(label)}
-    filled = {level for level, cell in cells if fold(cell) and not speller.is_unknown(fold(cell))}
+    filled = {level for level, cell in cells if fold(cell) and not speller.lacks_name(cell)}
     empty = [level for level in range(max(filled, default=0)) if level not in filled]
     if not empty:
         return None

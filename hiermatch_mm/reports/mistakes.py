@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image
 
 from hiermatch_mm.datasets import Images
-from hiermatch_mm.datasets.decode import read_image
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Guesses
 from hiermatch_mm.files import checksum
+from hiermatch_mm.images.decode import read_image
 from hiermatch_mm.labels.locate import existing, walk_images
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 

@@ -13,6 +13,11 @@ from hiermatch_mm.errors import require
 ClassPath = tuple[str, ...]
 
 
+def placeholder(level: str) -> str:
+    """The name that bridges a rank which a clade lacks."""
+    return f"(no {level})"
+
+
 @dataclass(frozen=True)
 class Description:
     """What tells an encoder with a text side more about a class than its name does. Either may be empty."""
@@ -107,6 +112,14 @@ class Hierarchy:
             same = np.array([name == above[parent] for name, parent in zip(names, parents, strict=True)])
             carried = np.where(same & (np.bincount(parents)[parents] == 1), carried[parents] + 1, 0)
         return carried
+
+    def placeholders(self) -> np.ndarray:
+        """Return `[finest classes, levels]`: whether that ancestor only bridges a rank."""
+        by_level = (
+            np.array([name == placeholder(level) for name in names])
+            for level, names in zip(self.levels, self.names, strict=True)
+        )
+        return np.stack([found[at] for found, at in zip(by_level, self.lineages().T, strict=True)], axis=1)
 
     def real_classes(self) -> list[np.ndarray]:
         """By level, whether each class is one of that level, and was not just carried down to it."""

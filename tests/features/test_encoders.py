@@ -14,12 +14,12 @@ import torch
 from PIL import Image
 
 from hiermatch_mm.cache import cache_folder
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError, Notice
 from hiermatch_mm.features import embedder, precision
 from hiermatch_mm.features.embedder import Embedder
 from hiermatch_mm.features.names import prompts
 from hiermatch_mm.features.published import EncoderSettings, load_encoder
+from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.structures import Description, Hierarchy
 from tests.support.encoders import write_clip
 from tests.support.photos import photo

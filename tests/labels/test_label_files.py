@@ -162,7 +162,6 @@ def test_a_taxonomy_fills_in_levels_and_adds_classes(taxonomy):
         ("a,S,P,africanus\nb,B,M,africanus\nc,,,africanus", "row 4: 'africanus' could be B > M > africanus or S > P >"),
         ("a,F,P,leo\nb,F,,onca", "row 3: the genus of 'onca' is empty, and no other row gives it"),
         ("a,F,P,leo\nb,C,,leo", "row 3: it has C > ? > leo, but another row has F > P > leo"),
-        ("a,F,P,leo\n\n./a,F,P,onca", "row 4: {}/a is F > P > onca here, but F > P > leo at labels.csv, row 2"),
         ("a,F,P,leo\n,F,P,leo", "row 3: it has labels but no image"),
         ("a,F,P,leo\nb,F,P,onca, spotted", "row 3: 'spotted' is under no heading"),
         ('a,F,P,leo\nb,F,P,"onca\nc,F,P,leo"', "row 3: a name runs on into the next row"),
@@ -170,7 +169,17 @@ def test_a_taxonomy_fills_in_levels_and_adds_classes(taxonomy):
 )
 def test_a_bad_row_is_named(rows, message):
     (error,) = read(HEAD + rows).problems.errors
-    assert f"labels.csv, {message.format(Path.cwd())}" in error
+    assert f"labels.csv, {message}" in error
+
+
+def test_two_labels_keep_what_they_share_in_one_file_and_are_an_error_in_two():
+    catalogue = read(HEAD + "a,F,P,leo\n\n./a,F,P,onca")
+    assert labels_of(catalogue) == {"a": "F>P"}
+    assert "labels.csv, row 2 and at labels.csv, row 4" in catalogue.problems.notices[0]
+    read(HEAD + "a,F,P,leo")
+    read(HEAD + "a,F,P,onca", "more.csv")
+    (error,) = read_catalogue(["labels.csv", "more.csv"]).problems.errors
+    assert error == f"more.csv, row 2: {Path.cwd()}/a is F > P > onca here, but F > P > leo at labels.csv, row 2."
 
 
 @pytest.mark.parametrize(

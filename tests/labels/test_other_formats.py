@@ -23,12 +23,12 @@ def test_folders_give_labels_at_any_depth_and_clutter_is_ignored():
     }
     for name in [*expected, "A/._x.jpg", "A/.ipynb_checkpoints/x.jpg", "__MACOSX/A/x.jpg"]:
         photo(f"root/{name}")
-    for name in (".DS_Store", "A/Thumbs.db", "A/notes.txt", "A/phone.HEIC"):
+    for name in (".DS_Store", "A/Thumbs.db", "A/notes.txt", "A/raw.NEF"):
         Path("root", name).write_text("x")
     Path("root/A/B/loop").symlink_to(Path("root").resolve())
     catalogue = read(name="root")
     assert labels_of(catalogue) == {f"root/{name}": label for name, label in expected.items()}
-    assert "(1 .heic)" in catalogue.problems.notices[0]
+    assert "(1 .nef)" in catalogue.problems.notices[0]
     assert check("root").bad_images == []
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hiermatch_mm.datasets import links
+from hiermatch_mm.images import links
 from hiermatch_mm.labels.catalogue import Catalogue
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import UNKNOWN, Provenance
@@ -54,7 +54,7 @@ def group_photos(catalogue: Catalogue, signatures: np.ndarray | None) -> Groupin
             "Each class lies within one group, so none can be held out and scored. If the group column is a level "
             "of the class tree, name it in --levels."
         )
-    counts["by the group column"], counts["identical files"] = joiner.join(given), joiner.join(copies)
+    counts["by the group column"], counts["identical files"] = joiner.given, joiner.join(copies)
     if signatures is not None and len(signatures) > 1:
         distinct = np.setdiff1d(np.arange(len(contents)), copies[:, 0])
         alike = distinct[
@@ -114,14 +114,25 @@ def _report_crossing(catalogue: Catalogue, pairs: np.ndarray, relation: str) -> 
 
 
 class _Joiner:
-    """Disjoint sets of photos. The root of each has its deepest label, and `deepest` counts the photos that do."""
+    """Disjoint sets of photos. The root of each has its deepest label, and `deepest` counts the photos that do.
+
+    They start as the labels' own groups within each split, and `given` photos are in one of those with others.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
         labels = catalogue.labels
         self.values, self.depths, self.parts = labels.values, labels.depths.tolist(), catalogue.parts.tolist()
-        self.parents, self.sizes = list(range(len(labels))), [1] * len(labels)
+        keys = np.where(
+            catalogue.groups < 0, -1 - np.arange(len(labels)), catalogue.groups * len(PARTS) + catalogue.parts
+        )
+        order = np.argsort(-labels.depths, kind="stable")
+        _, first, sets = np.unique(keys[order], return_index=True, return_inverse=True)
+        roots = np.empty_like(order)
+        roots[order] = order[first[sets]]
+        sizes = np.bincount(roots, minlength=len(roots))
+        self.parents, self.sizes, self.given = roots.tolist(), sizes.tolist(), int(sizes[sizes > 1].sum())
         self.is_fine = (labels.depths * (labels.as_given().counts[-1] > 0) == labels.hierarchy.depth).tolist()
-        self.deepest = [1] * len(labels)
+        self.deepest = np.bincount(roots[labels.depths == labels.depths[roots]], minlength=len(roots)).tolist()
         kinds = labels.codes() * len(PARTS) + catalogue.parts
         _, codes, counts = np.unique(kinds, return_inverse=True, return_counts=True)
         self.class_sizes = counts[codes].tolist()

@@ -7,14 +7,24 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from hiermatch_mm.datasets.framing import Framing
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.images.framing import Framing
 
 Picture = str | Path | Image.Image | np.ndarray
 """A file, or an image in memory. An array is `[height, width, channels]`."""
 
 MAX_PIXELS = 150_000_000
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")  # none hands the file to another program
+_FORMATS = (
+    "JPEG",
+    "PNG",
+    "BMP",
+    "GIF",
+    "TIFF",
+    "WEBP",
+    "AVIF",
+    "HEIF",
+    "PPM",
+)  # none hands the file to another program
 _TURNS = dict(
     enumerate(
         ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
@@ -94,6 +104,9 @@ def _read_file(path: Path | str, framing: Framing) -> np.ndarray:
 
 @cache
 def _formats() -> tuple[str, ...]:
+    import pi_heif
+
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
     return tuple(name for name in _FORMATS if name in Image.registered_extensions().values())
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hiermatch_mm.cache import Cache
-from hiermatch_mm.datasets.decode import BadImageError
-from hiermatch_mm.datasets.file_images import file_version
-from hiermatch_mm.datasets.grouping import Grouping, group_photos
-from hiermatch_mm.datasets.signatures import SIGNATURE, signature_of
+from hiermatch_mm.cache import Cache, file_version
+from hiermatch_mm.images.decode import BadImageError
+from hiermatch_mm.images.grouping import Grouping, group_photos
+from hiermatch_mm.images.signatures import SIGNATURE, signature_of
 from hiermatch_mm.labels.catalogue import Catalogue
 from hiermatch_mm.progress import prefetched, progress_bar
 

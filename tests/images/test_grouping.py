@@ -9,8 +9,9 @@ import pytest
 from PIL import Image, ImageEnhance
 
 import hiermatch_mm
-from hiermatch_mm.datasets import LabelSplit, SplitSettings, links
+from hiermatch_mm.datasets import LabelSplit, SplitSettings
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.images import links
 from hiermatch_mm.structures import LabelTable, Provenance
 from tests.support.parts import tree
 from tests.support.photos import hiermatch, read, scene, write_table

@@ -6,8 +6,8 @@ from datetime import datetime
 import numpy as np
 from PIL import ExifTags, Image
 
-from hiermatch_mm.datasets.decode import read_image
 from hiermatch_mm.files import checksum
+from hiermatch_mm.images.decode import read_image
 
 SIGNATURE = np.dtype([("content", "<i8"), ("camera", "<u4"), ("time", "<f8"), ("thumbnail", "u1", (3, 16, 16))])
 """`content` starts the file's SHA-256. `time` is in seconds on the camera's clock, or NaN."""

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, JpegImagePlugin
 
-from hiermatch_mm.datasets import decode, file_images
-from hiermatch_mm.datasets.decode import BadImageError, read_image
+from hiermatch_mm.datasets import file_images
 from hiermatch_mm.datasets.file_images import FileImages
+from hiermatch_mm.images import decode
+from hiermatch_mm.images.decode import BadImageError, read_image
 from hiermatch_mm.labels.locate import SUFFIXES
 from tests.support.photos import photo
 
@@ -173,7 +174,7 @@ def test_a_rotated_12_bit_colour_tiff_is_turned_once():
     assert np.array_equal(read_image("deep.tif", (3, 8, 12))[1], PICTURE)
 
 
-@pytest.mark.parametrize("suffix", sorted(SUFFIXES))
+@pytest.mark.parametrize("suffix", sorted(SUFFIXES - {".heic", ".heif"}))  # Pillow cannot write those
 def test_every_listed_format_is_read(suffix):
     Image.new("L" if suffix == ".pgm" else "RGB", (16, 16), "grey").save(f"photo{suffix}")
     assert np.abs(read_image(f"photo{suffix}", SHAPE).astype(int) - 128).max() <= 3

@@ -1,0 +1,1 @@
+"""Image files: decoding them, and finding those that belong together. Nothing here needs torch."""

@@ -1,0 +1,210 @@
+"""Turns labels as experts type them into one spelling of each class, at its own rank."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from hiermatch_mm.labels.biology import (
+    are_scientific,
+    epithet_of,
+    is_binomial,
+    is_capitalised,
+    read_species,
+    without_author,
+)
+from hiermatch_mm.labels.columns import RANKS
+from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
+from hiermatch_mm.labels.records import Cells
+from hiermatch_mm.structures import Hierarchy
+
+
+class _Binomials:
+    """What a column of scientific names says about their genera, where no level holds those."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._genera_by_short: dict[str, set[str]] = defaultdict(set)
+        for genus, *rest in (tidy(name).replace("_", " ").split(" ") for name in names):
+            if rest and is_binomial(" ".join([genus, *rest])):
+                self._genera_by_short[f"{genus[0]}.{rest[0]}"].add(genus)
+        self.genera = set[str]().union(*self._genera_by_short.values())
+
+    def genus_of(self, name: str) -> str:
+        """An abbreviated genus is known only if one alone has that initial and epithet."""
+        if (first := name.replace("_", " ").partition(" ")[0]) in self.genera:
+            return first
+        found = self._genera_by_short.get(name.replace(". ", ".", 1).partition(" ")[0], ())
+        return next(iter(found)) if len(found) == 1 else ""
+
+
+def _ranks_of(levels: Sequence[str], labels: Sequence[Cells]) -> list[str]:
+    """Return each level's rank, or "". Latin binomials are species whatever their level is called."""
+    depth = len(levels) or max(map(len, labels), default=0)
+    ranks = [rank if (rank := fold_heading(level)) in RANKS else "" for level in levels] or [""] * depth
+    whole = [cells for cells in labels if depth == len(cells) > 0]
+    if whole and not ranks[-1] and "species" not in ranks and are_scientific({cells[-1] for cells in whole}):
+        ranks[-1] = "species"
+        pairs = {cells[-2:] for cells in whole if depth > 1 and " " in cells[-1].strip()}
+        repeated = sum(species.strip().startswith(f"{above.strip()} ") for above, species in pairs)
+        if 2 * repeated > len(pairs) and not ranks[-2] and "genus" not in ranks:
+            ranks[-2] = "genus"
+    return ranks
+
+
+class Cleaner:
+    """Levels that are named after ranks are read as biology, and so is a finest level of Latin binomials.
+
+    A name that a given tree has is never changed.
+
+    Args:
+        labels: All of them, with how often each is used.
+        renames: New names by their folded old ones.
+        changes: Gets each label that is changed, with what it became.
+    """
+
+    def __init__(
+        self,
+        levels: Sequence[str],
+        labels: Counter[Cells],
+        given: Hierarchy | None,
+        speller: Speller,
+        renames: Mapping[str, str],
+        changes: dict[str, str],
+    ) -> None:
+        self._labels, seen = labels, [*labels, *(given.paths[-1] if given else ())]
+        self._ranks = _ranks_of(levels, seen)
+        self._genus, self._species = (
+            self._ranks.index(at) if at in self._ranks else None for at in ("genus", "species")
+        )
+        species = {cells[at] for cells in seen if (at := self._species) is not None and at < len(cells)}
+        self._binomials = _Binomials(species if self._genus is None and are_scientific(species) else ())
+        self._speller, self._renames, self._changes = speller, renames, changes
+        real = zip(given.names, given.real_classes(), strict=True) if given else ()
+        self._given = [{fold(name) for name, own in zip(*level, strict=True) if own} for level in real]
+        self._given += [set() for _ in self._ranks[len(self._given) :]]
+        self._known = [set(names) for names in self._given]
+        self._spellings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        if given and self._species is not None:
+            for path in given.paths[self._species]:
+                self._count_spelling(path, 10**12)
+
+    def clean(self) -> dict[Cells, Cells]:
+        """Return each label as it should be. The counts decide between a binomial and an epithet."""
+        found = {cells: self._renamed(list(map(tidy, cells))) for cells in self._labels}
+        if any(self._ranks):
+            rows = [names for names in found.values() if len(names) <= len(self._ranks)]
+            for names in rows:
+                names += [""] * (len(self._ranks) - len(names))
+                self._within_row(names)
+                for level, name in enumerate(names):
+                    if level != self._species and name and not self._speller.lacks_name(name) and " " not in name:
+                        self._known[level].add(fold(name))
+            for names in rows:
+                self._across_rows(names)
+            for cells, names in found.items():
+                self._count_spelling(names, self._labels[cells])
+            for names in rows:
+                if key := self._species_key(names):
+                    uses = self._spellings[key]
+                    if fold(names[self._species or 0]) not in self._given[self._species or 0]:
+                        names[self._species or 0] = max(uses, key=lambda name: (uses[name], len(name), name))
+        return {cells: self._noted(cells, tuple(names)) for cells, names in found.items()}
+
+    def clean_bare(self, name: str) -> str:
+        """Return the name in the given tree that a label of any level stands for, if it is not one itself."""
+        renamed = self._renames.get(fold(name), name := tidy(name)).rpartition(">")[2].strip()
+        read = read_species(renamed, renamed.replace("_", " ").partition(" ")[0])
+        for candidate in (renamed, read.species, read.above, without_author(renamed)):
+            if any(fold(candidate) in names for names in self._given):
+                return self._noted((name,), (candidate,))[0]
+        return self._noted((name,), (renamed,))[0]
+
+    def _noted(self, before: Cells, after: Cells) -> Cells:
+        was, now = (
+            " > ".join(name for name in names if tidy(name) and not self._speller.is_unknown(fold(name)))
+            for names in (before, after)
+        )
+        if fold(was) != fold(now):
+            self._changes[tidy(was)] = now
+        return after
+
+    def _renamed(self, names: list[str]) -> list[str]:
+        for level in range(len(names) if self._renames else 0):
+            genus = names[self._genus] if level == self._species and self._genus is not None else ""
+            read = read_species(names[level], genus).species if level == self._species else names[level]
+            spellings = (names[level], read, f"{genus} {epithet_of(read, genus)}")
+            if new := next(filter(None, (self._renames.get(fold(name)) for name in spellings)), None):
+                if ">" in new.strip(">"):  # a whole path
+                    return [*map(tidy, new.split(">")), *names[level + 1 :]]
+                names[level], first = new, new.partition(" ")[0]
+                if genus and is_binomial(new) and self._genus is not None and fold(first) != fold(genus):
+                    names[self._genus] = first
+        return names
+
+    def _within_row(self, names: list[str]) -> None:
+        """Drop authors above the species, and a taxon that only repeats one from a higher rank."""
+        for level, rank in enumerate(self._ranks):
+            if rank and fold(names[level]) not in self._given[level]:
+                if rank != "species":
+                    names[level] = without_author(names[level])
+                repeats = fold(names[level]) in map(fold, names[:level])
+                if repeats and is_capitalised(names[level]) and rank != "subgenus":
+                    names[level] = ""
+
+    def _across_rows(self, names: list[str]) -> None:
+        """Read qualifiers, and move a higher taxon up to the rank that other labels give it."""
+        for level, rank in enumerate(self._ranks):
+            name = names[level]
+            if not rank or not name or fold(name) in self._given[level] or self._speller.is_unknown(fold(name)):
+                continue
+            genus = self._genus_for(names) if rank == "species" else ""
+            if rank == "species":
+                read = read_species(name, genus)
+                above, names[level] = read.above, read.species
+                if name in self._binomials.genera:
+                    names[level] = ""
+            elif name.endswith("?") and name.strip("?"):
+                above, names[level] = "", ""
+            elif " " in name and not (read := read_species(name)).species:
+                above, names[level] = read.above, ""
+            else:
+                above = ""
+            if not names[level] and self._speller.lacks_name(name):
+                names[level] = name  # for the count of unknown cells
+            elif not names[level] and name.rpartition(" ")[2].startswith("sp") and not self._speller.is_unknown("sp"):
+                above, names[level] = "", name
+            taxon = above or (names[level] if is_capitalised(names[level]) and rank != "subgenus" else "")
+            higher = next((at for at in reversed(range(level)) if fold(taxon) in self._known[at]), None)
+            if (
+                higher is not None
+                and self._are_empty(names[higher + 1 : level])
+                and self._is_free(names[higher], taxon)
+            ):
+                names[higher], names[level] = taxon, names[level] * bool(above)
+            elif genus and self._genus is not None and self._are_empty([names[self._genus]]):
+                names[self._genus] = genus
+
+    def _genus_for(self, names: list[str]) -> str:
+        """The row's genus, or else the species' first word if other labels have that as a genus."""
+        if self._genus is None or self._species is None:
+            return "" if self._species is None else self._binomials.genus_of(names[self._species])
+        if not self._are_empty([names[self._genus]]):
+            return names[self._genus]
+        first, _, rest = names[self._species].replace("_", " ").partition(" ")
+        return first if rest and fold(first) in self._known[self._genus] else ""
+
+    def _are_empty(self, names: Sequence[str]) -> bool:
+        return all(not name or self._speller.lacks_name(name) for name in names)
+
+    def _is_free(self, name: str, taxon: str) -> bool:
+        return self._are_empty([name]) or fold(name) == fold(taxon)
+
+    def _species_key(self, names: Sequence[str]) -> tuple[str, str] | None:
+        if self._genus is None or self._species is None or len(names) <= max(self._genus, self._species):
+            return None
+        genus, species = names[self._genus], names[self._species]
+        if self._are_empty([genus]) or self._are_empty([species]):
+            return None
+        return fold(genus), fold(epithet_of(species, genus))
+
+    def _count_spelling(self, names: Sequence[str], uses: int) -> None:
+        if key := self._species_key(names):
+            self._spellings[key][names[self._species or 0]] += uses

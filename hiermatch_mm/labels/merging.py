@@ -1,0 +1,60 @@
+"""One label for a photo that several rows name."""
+
+from collections.abc import Sequence
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from hiermatch_mm.labels.records import Cells, Problems, Records
+
+
+class Entry(NamedTuple):
+    """A row's class path and part, and where it is."""
+
+    label: Cells
+    part: str
+    source: int
+    number: int
+
+
+def merge(
+    image: str, entries: Sequence[Entry], sources: Sequence[Records], problems: Problems, shared: list[str]
+) -> Entry:
+    """Within a file, labels that disagree keep their common ancestor, and `shared` is told.
+
+    Between files, a label may refine another. Only an answer to `suggest` may contradict one.
+    """
+
+    def place(entry: Entry) -> str:
+        return sources[entry.source].place(entry.number, image)
+
+    stated = [entry for entry in entries if entry.part]
+    for other in [entry for entry in stated if entry.part != stated[0].part][:1]:
+        problems.errors.append(
+            f"{place(other)}: {image} is in {other.part} here and in {stated[0].part} at {place(stated[0])}, "
+            "which would inflate the score."
+        )
+    by_file = []
+    for _, rows in groupby(entries, lambda entry: entry.source):
+        own = sorted(rows, key=lambda entry: -len(entry.label))
+        if rivals := [entry for entry in own if not _refines(own[0].label, entry.label)]:
+            shared.append(f"{image} at {place(own[0])} and at {place(rivals[0])}")
+        by_file.append(own[0]._replace(label=_common_ancestor([own[0], *rivals])))
+
+    kept, *others = sorted(by_file, key=lambda entry: sources[entry.source].suggested)
+    for entry in others:
+        if _refines(kept.label, entry.label):
+            continue
+        if not (_refines(entry.label, kept.label) or sources[entry.source].suggested):
+            here, there = (" > ".join(one.label) for one in (entry, kept))
+            problems.errors.append(f"{place(entry)}: {image} is {here} here, but {there} at {place(kept)}.")
+        kept = entry
+    return kept._replace(part=stated[0].part if stated else "")
+
+
+def _common_ancestor(entries: Sequence[Entry]) -> Cells:
+    levels = zip(*(entry.label for entry in entries), strict=False)
+    return tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _refines(finer: Cells, coarser: Cells) -> bool:
+    return finer[: len(coarser)] == coarser

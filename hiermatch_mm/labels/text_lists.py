@@ -1,0 +1,52 @@
+"""Text files with no headings: mmpretrain's annotation lists, and Google's and Shopify's product taxonomies."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from hiermatch_mm.labels.locate import SUFFIXES
+from hiermatch_mm.labels.records import Problems, Record, Records, read_limited
+from hiermatch_mm.labels.table import decode
+
+_ENTRY = re.compile(rf"([^,;\t]+(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(-?\d+))?", re.IGNORECASE)
+_CATEGORY_ID = re.compile(r"\d+ - |gid://\S+\s+: ")
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    lines = enumerate(map(str.strip, decode(path, read_limited(path)).splitlines()), start=1)
+    return [(number, line) for number, line in lines if line]
+
+
+def read_annotation_list(path: Path, problems: Problems) -> Records | None:
+    """Read lines of a path and a class's number, if the file starts with one. -1, or no number, is no label.
+
+    If each number has a folder of its own, that is the class's name.
+    """
+    if path.suffix.lower() != ".txt" or not (lines := _lines(path)) or not _ENTRY.fullmatch(lines[0][1]):
+        return None
+    entries = []
+    for number, line in lines:
+        if found := _ENTRY.fullmatch(line):
+            entries.append((number, found[1], "" if found[2] in (None, "-1") else found[2]))
+        else:
+            problems.errors.append(f"{path}, line {number}: expected an image's path, a space and a class's number.")
+    pairs = {(index, PurePosixPath(image.replace("\\", "/")).parent.name) for _, image, index in entries if index}
+    names = dict(pairs)
+    if len(pairs) < 2 or not len(pairs) == len(names) == len(set(names.values()) - {""}):
+        names = {}
+    rows: list[Record] = [(number, image, (names.get(index, index),), "") for number, image, index in entries]
+    return Records(path, rows, None, unit="line", any_level=True)
+
+
+def read_path_list(path: Path) -> Records | None:
+    """Read a taxonomy of one path a line, as in "Home > Kitchen", if that is what the file is. Commas are text."""
+    if path.suffix.lower() != ".txt":
+        return None
+    lines = [(number, line.replace("\xa0", " ")) for number, line in _lines(path) if not line.startswith("#")]
+    if not any(" > " in line for _, line in lines) or any("\t" in line for _, line in lines):
+        return None
+    if all(_CATEGORY_ID.match(line) for _, line in lines):
+        lines = [(number, _CATEGORY_ID.sub("", line, count=1)) for number, line in lines]
+    paths = [(number, tuple(line.split(" > "))) for number, line in lines]
+    if len(paths[0][1]) == 1 and not any(names[0] == paths[0][1][0] for _, names in paths[1:]):
+        return None  # that is a heading
+    return Records(path, [(number, "", names, "") for number, names in paths], None, unit="line")
