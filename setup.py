@@ -6,7 +6,7 @@ setup(
     packages=[*find_packages(include=["hiermatch_mm*"]), "hiermatch_mm.configs"],
     package_dir={"hiermatch_mm.configs": "configs"},
     package_data={
-        "hiermatch_mm": ["py.typed", "reports/*.html"],
+        "hiermatch_mm": ["py.typed", "reports/*.html", "web/static/*"],
         "hiermatch_mm.configs": ["**/*.py"],
         "hiermatch_mm.datasets": ["data/*"],
     },

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: tests run side by side, and compare runs bit for bit
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -26,3 +27,13 @@ def run(tmp_path):
         return train(toy_config({"work_dir": str(tmp_path / name), **(options or {})}), validate)
 
     return run
+
+
+@pytest.fixture
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+        assert program, "Chromium is not on the PATH"
+        yield driver.chromium.launch(executable_path=program)

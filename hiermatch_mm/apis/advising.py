@@ -15,13 +15,12 @@ from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import Classify, as_taught, in_batches, make_folds
-from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, within_label
+from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, to_complete, within_label
 from hiermatch_mm.features.assessment import Examples
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.features.model import FrozenModel, is_frozen
 from hiermatch_mm.labels import Labels
-from hiermatch_mm.labels.names import fold_heading
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import LabelTable
 
@@ -68,7 +67,7 @@ def suggest(
     require(0 < count <= MAX_SUGGESTIONS, f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}.")
     catalogue = read_for(predictor, labels, **reading)
     catalogue, examples = embed_readable(predictor, catalogue.take(catalogue.rows("train")), skip_bad_images)
-    features, given, hierarchy = examples.features, _to_complete(catalogue.labels), catalogue.labels.hierarchy
+    features, given, hierarchy = examples.features, to_complete(catalogue.labels), catalogue.labels.hierarchy
     require(len(given.unlabelled(-1)), "Every training image has a finest label. Add others with --images.")
     classify, decoder, suggestions = _under_new_names(predictor, examples), Decoder(hierarchy), []
     chosen = rows_to_label(classify, features, predictor.embedder.spans, given, count)
@@ -78,16 +77,6 @@ def suggest(
             candidates = [(hierarchy.paths[-1][at], float(prob)) for prob, at in zip(*top, strict=True) if prob > 0]
             suggestions.append(Suggestion(catalogue.images[row], candidates[0][0][0], given.path(row), candidates))
     return sorted(suggestions, key=lambda found: (found.candidates[0][0], found.image))
-
-
-def _to_complete(labels: LabelTable) -> LabelTable:
-    """Take the finest level off the labels that an expert could add to.
-
-    A branch that ends early is complete, unless none goes further, or it is a genus or the like without its species.
-    """
-    given = labels.as_given()
-    is_open = (given.counts[-1] == 0) | ((fold_heading(labels.hierarchy.levels[-1]) == "species") & (given.depths > 1))
-    return labels.truncate(np.where(is_open, given.depths, labels.depths))
 
 
 def _under_new_names(predictor: Predictor, examples: Examples) -> Classify:
@@ -173,7 +162,6 @@ def doubt_labels(head: RidgeHead, examples: Examples) -> Doubts:
             taught = labels.take(kept)
             testable = as_taught(labels, taught).values
             for rows, log_probs in in_batches(head.classifier(features[kept], taught), features, hidden):
-                for name, values in vars(Doubts.weigh(decoder, log_probs, torch.from_numpy(testable[rows]))).items():
-                    getattr(doubts, name)[rows] = values
+                doubts.put(rows, Doubts.weigh(decoder, log_probs, torch.from_numpy(testable[rows])))
             advance(1)
     return doubts

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from hiermatch_mm.datasets import ImageSet, Splits
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.devices import choose_device
+from hiermatch_mm.evaluation.estimate import rows_to_score
 from hiermatch_mm.features.assessment import Assessment, Examples, Taught, assess
 from hiermatch_mm.features.embedder import Embedder
 from hiermatch_mm.features.model import restore_model
@@ -59,11 +61,21 @@ def assess_network(fitted: Fitted, data: Splits, device: str | None, is_val_give
     sample = rng.permutation(others)[:_OTHERS]
     train = examples_of(embedder, data.train.take(np.concatenate([kept, sample])))
     model = Taught.of(classify, train, embedder.spans, [1.0])
-    if not data.val:
-        return with_assessment(fitted, model, data, None, data.train)
+    if not data.val or not len(rows_to_score(data.val.labels, data.val.provenance)):
+        return with_assessment(_without_score(fitted), model, data, None, data.train)
     sizes = (
         np.bincount(model.classes[len(kept) :], minlength=data.hierarchy.sizes[-1]) * len(others) / max(len(sample), 1)
     )
     sizes += labels.per_class()[-1] + data.val.labels.per_class()[-1]
     found = assess(model, train, examples_of(embedder, data.val), sizes=None if is_val_given else sizes)
     return with_assessment(fitted, model, data, found, data.val)
+
+
+def _without_score(fitted: Fitted) -> Fitted:
+    """The run may have validated on easy images alone."""
+
+    def without(content: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in content.items() if key not in ("val", "held_out")}
+
+    checkpoint = without(fitted.checkpoint) | {"meta": without(fitted.checkpoint["meta"])}
+    return replace(fitted, checkpoint=checkpoint, metrics=without(fitted.metrics), mistakes=[])

@@ -11,7 +11,7 @@ from hiermatch_mm.apis.frozen import fit_frozen
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.artifacts.checkpoint import to_plain
+from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
 from hiermatch_mm.artifacts.inputs import files_named, flatten
 from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
 from hiermatch_mm.artifacts.privacy import without_paths
@@ -21,9 +21,12 @@ from hiermatch_mm.datasets import LabelSplit, Photos
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import require
 from hiermatch_mm.features.model import is_frozen
+from hiermatch_mm.files import read_json
 from hiermatch_mm.labels import Labels, as_list
 from hiermatch_mm.labels.table import Frame
+from hiermatch_mm.reports.evidence import describe_evidence
 from hiermatch_mm.reports.page import render
+from hiermatch_mm.reports.summary import summarise
 
 PathLike = str | Path
 
@@ -109,6 +112,13 @@ def fit(
         folder.save(fitted, cfg, render, run.inputs)
     del fitted  # or the weights would be in memory twice
     return Predictor(folder.path, device)
+
+
+def describe_fit(weights: Path) -> list[str]:
+    """Say in plain words what the model in a folder is good for, given the path of its weights."""
+    checkpoint = read_checkpoint(weights)
+    lines = summarise(checkpoint, read_json(ModelFolder(weights.parent).metrics).get("test"))
+    return lines + ([describe_evidence(checkpoint["meta"])] if "evidence" in checkpoint["meta"] else [])
 
 
 def _require_portable(cfg: Config) -> None:

@@ -5,19 +5,15 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from mmengine.config import Config
 from torch import Tensor
 
 from hiermatch_mm import __version__
 from hiermatch_mm.apis.assessing import examples_of, with_assessment
-from hiermatch_mm.artifacts.checkpoint import FORMAT, to_plain
+from hiermatch_mm.artifacts.checkpoint import FORMAT
 from hiermatch_mm.artifacts.model_folder import Fitted
-from hiermatch_mm.artifacts.privacy import without_paths
 from hiermatch_mm.artifacts.resume_rule import describe_labels
-from hiermatch_mm.artifacts.saved_model import harmless
 from hiermatch_mm.datasets import ImageSet, Splits
-from hiermatch_mm.devices import choose_device
 from hiermatch_mm.engine.allocator import keep_freed_memory
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.folds import in_batches
@@ -25,9 +21,8 @@ from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.features.assessment import Taught, assess, cross_validate
 from hiermatch_mm.features.embedder import Embedder
 from hiermatch_mm.features.head import RidgeHead
-from hiermatch_mm.features.model import FrozenModel, FrozenSettings
-from hiermatch_mm.features.names import embed_texts, prompts
-from hiermatch_mm.features.published import load_encoder
+from hiermatch_mm.features.loaded import LoadedEncoders
+from hiermatch_mm.features.model import FrozenModel
 
 _NO_SIGN = (
     "The class names show no sign of working on these photos, so the predictions may be no better than chance. "
@@ -46,23 +41,10 @@ class Prepared:
     @classmethod
     def load(cls, cfg: Config, data: Splits) -> "Prepared":
         """Load the encoders, and embed the class names. The text networks are then let go."""
-        settings, device = FrozenSettings(**cfg.to_dict()["model"]), choose_device(cfg.get("device"))
-        captions, encoders, names = prompts(data.hierarchy, data.descriptions), [], []
-        for part in settings.each_encoder(cfg.dataset.get("image_size")):
-            encoder, text = load_encoder(part)
-            harmless(without_paths(to_plain(encoder.settings)), "The model")  # refuse what could not be opened again
-            encoders.append(encoder)
-            vectors = torch.zeros(len(captions), encoder.num_features)
-            names.append(embed_texts(text, captions, vectors.shape[1], device) if text and settings.names else vectors)
+        loaded = LoadedEncoders(cfg)
+        head = loaded.head_for(data.hierarchy, data.descriptions)
         keep_freed_memory()
-        model = FrozenModel(encoders, data.hierarchy, settings.amp)
-        texts = sum(bool(vectors.any()) for vectors in names)  # several text sides are averaged
-        embedder = Embedder(encoders, device, settings.amp)
-        return cls(
-            model,
-            embedder,
-            RidgeHead(embedder.spans, torch.cat(names, dim=1) / max(texts, 1), settings.head_settings()),
-        )
+        return cls(FrozenModel(loaded.encoders, data.hierarchy, loaded.embedder.amp), loaded.embedder, head)
 
     def embed(self, images: ImageSet) -> Tensor:
         return self.embedder.embed(images.pictures())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from hiermatch_mm.cli.command import count
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.outputs import Output
 
@@ -41,6 +42,17 @@ def add_labels(
 def reading(args: argparse.Namespace) -> dict[str, Any]:
     names = ("images", "taxonomy", "levels", "unknown", "group", "image_path", "rename", "skip_bad_images")
     return {name: getattr(args, name) for name in names if name in args}
+
+
+def add_encoder(group: Any) -> None:
+    group.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help="one model in place of the recipe's, such as timm/vit_small_patch14_dinov2 (small and quick), "
+        "hf-hub:imageomics/bioclip, mmpretrain/resnet18_8xb32_in1k or a local folder",
+    )
+    group.add_argument("--weights", metavar="FILE", help="a local file with the backbone's weights")
+    group.add_argument("--image-size", type=count, metavar="PIXELS", help="the side that images are resized to")
 
 
 def add_model(parser: argparse.ArgumentParser, kinds: str = "a model folder, a work folder or a checkpoint") -> None:

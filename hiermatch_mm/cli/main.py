@@ -4,13 +4,26 @@ import sys
 from collections.abc import Sequence
 
 from hiermatch_mm import __version__
-from hiermatch_mm.cli import audit, calibrate, check, evaluate, export, fit, predict, report, suggest, test, train
+from hiermatch_mm.cli import (
+    audit,
+    calibrate,
+    check,
+    evaluate,
+    export,
+    fit,
+    label,
+    predict,
+    report,
+    suggest,
+    test,
+    train,
+)
 from hiermatch_mm.cli.command import Parser, run_safely
 from hiermatch_mm.errors import did_you_mean
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (check, fit, predict, evaluate, calibrate, report, suggest, audit, export, train, test)
+    for module in (check, label, fit, predict, evaluate, calibrate, report, suggest, audit, export, train, test)
 }
 
 

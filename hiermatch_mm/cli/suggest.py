@@ -11,7 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_labels(parser)
     parser.add_argument("-n", type=count, default=200, help="how many images (default: 200)")
-    parser.add_argument("--out", required=True, type=Path, metavar="TODO.csv", help="the table to write")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="FILE", help="the table to write: .csv, or .xlsx with thumbnails"
+    )
     add_overwrite(parser)
     add_device(parser)
 
@@ -19,19 +21,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis import Predictor, suggest
     from hiermatch_mm.reports.spreadsheet import path_from, write_csv
+    from hiermatch_mm.reports.suggestion_book import write_suggestion_book
 
-    out = table_output(args, args.labels)
+    out = table_output(args, args.labels, (".csv", ".xlsx"))
     predictor = Predictor(model_path(args), args.device)
     suggestions = suggest(predictor, args.labels, args.n, **reading(args))
-    rows = (
-        [
-            path_from(args.out, found.image),
-            *found.label,
-            *[""] * (len(predictor.levels) - len(found.label)),
-            found.group,
-            "; ".join(f"{' > '.join(path[len(found.label) :])} ({prob:.0%})" for path, prob in found.candidates),
-        ]
+    likely = [
+        [f"{' > '.join(path[len(found.label) :])} ({prob:.0%})" for path, prob in found.candidates]
         for found in suggestions
-    )
-    write_csv(out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
+    ]
+    pairs = zip(suggestions, likely, strict=True)
+    if args.out.suffix.lower() == ".xlsx":
+        pages = ((found.image, " > ".join(found.label), "\n".join(names), found.group) for found, names in pairs)
+        write_suggestion_book(out, predictor.hierarchy, pages)
+    else:
+        blank = [""] * len(predictor.levels)
+        rows = (
+            [path_from(args.out, found.image), *found.label, *blank[len(found.label) :], found.group, "; ".join(names)]
+            for found, names in pairs
+        )
+        write_csv(out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
     print(f"Wrote {len(suggestions):,} images to {args.out}. Fill in their labels, then give `fit` both files.")

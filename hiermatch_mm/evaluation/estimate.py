@@ -19,9 +19,9 @@ Shares = Sequence[np.ndarray] | None
 def rows_to_score(labels: LabelTable, provenance: Provenance) -> np.ndarray:
     """Return the labelled rows, without copies.
 
-    Suggested images are hard. They count only if few others are there, or none of their class.
+    Suggested images are hard. They count only if few others are there, or none of their class. Easy ones never do.
     """
-    depths = labels.depths
+    depths = labels.depths * ~provenance.easy
     ordinary = (depths > 0) & ~provenance.suggested
     is_enough = (depths[ordinary] == depths.max()).sum() >= _FEWEST_ORDINARY
     classes = labels.codes()

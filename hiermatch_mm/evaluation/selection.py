@@ -9,10 +9,21 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.structures import UNKNOWN
+from hiermatch_mm.labels.names import fold_heading
+from hiermatch_mm.structures import UNKNOWN, LabelTable
 
 _POOL, _NEIGHBOURS, _CHUNK = 50_000, 400, 1024
 _WIDTH = 0.3  # the fall in cosine over which likeness falls by a factor of e
+
+
+def to_complete(labels: LabelTable) -> LabelTable:
+    """Take the finest level off the labels that an expert could add to.
+
+    A branch that ends early is complete, unless none goes further, or it is a genus or the like without its species.
+    """
+    given = labels.as_given()
+    is_open = (given.counts[-1] == 0) | ((fold_heading(labels.hierarchy.levels[-1]) == "species") & (given.depths > 1))
+    return labels.truncate(np.where(is_open, given.depths, labels.depths))
 
 
 def within_label(decoder: Decoder, log_probs: Tensor, labels: Tensor) -> Tensor:
@@ -93,6 +104,10 @@ class Doubts:
             own[rows] = probs[rows].gather(1, label)[:, 0]
             theirs[rows], rival[rows] = probs[rows].scatter(1, label, 0).max(dim=1)
         return cls(depths.numpy(), own.numpy(), rival.numpy(), theirs.numpy())
+
+    def put(self, rows: np.ndarray, some: "Doubts") -> None:
+        for name, values in vars(some).items():
+            getattr(self, name)[rows] = values
 
     @property
     def score(self) -> np.ndarray:

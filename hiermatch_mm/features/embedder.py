@@ -1,8 +1,8 @@
 """From pictures to the joined features of some encoders."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -20,6 +20,8 @@ from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.progress import announce, prefetched, progress_bar
 
 _WORTH_A_WORD = 10  # seconds
+Filled = tuple[np.ndarray, dict[int, BadImageError]]
+"""Some rows that are done, and the errors of those among them that could not be read."""
 
 
 @dataclass
@@ -57,41 +59,51 @@ class Embedder:
         stores, remaining = self._stores_to_read, iter(pictures)
 
         def load(part: Sequence[Picture]) -> Embedded:
-            return self._decode(self._look_up(part, list(map(content_key, part)) if any(stores) else [], stores))
+            features = np.zeros((len(part), self.spans[-1].stop), dtype=np.float32)
+            keys = list(map(content_key, part)) if any(stores) else []
+            return self._decode(self._look_up(part, keys, stores, features))
 
         batches = iter(lambda: list(islice(remaining, self.batch_size)), [])
         return (self._compute(batch) for _, batch in prefetched(load, batches, self.device.type != "cpu"))
 
     def embed(self, pictures: Sequence[Picture]) -> Tensor:
         """Return the features of them all, and store the new ones. A picture that cannot be read is an error."""
+        features = np.zeros((len(pictures), self.spans[-1].stop), dtype=np.float32)
+        with closing(self.fill(pictures, features)) as steps:
+            todo = len(pictures) - len(next(steps)[0])
+            with progress_bar("Embedding", todo) as advance:
+                for rows, errors in self._timed(steps, todo):
+                    for error in errors.values():
+                        raise error
+                    advance(len(rows))
+        return torch.from_numpy(features)
+
+    def fill(self, pictures: Sequence[Picture], features: np.ndarray) -> Generator[Filled, None, None]:
+        """Write their features into that array and the store. The first step has all that were stored already."""
+        self.__dict__.pop("_stores_to_read", None)
         with ExitStack() as stack:
             stores = [None if store is None else stack.enter_context(store) for store in self._open_stores()]
             versions = list(map(version_of, pictures))
             keys = content_keys(pictures, versions) if stores[0] is not None else []
-            whole = self._look_up(pictures, keys, stores)
-            todo = np.flatnonzero(whole.missing.any(axis=1))
+            missing = self._look_up(pictures, keys, stores, features).missing
+            todo = np.flatnonzero(missing.any(axis=1))
+            yield np.flatnonzero(~missing.any(axis=1)), {}
 
             def load(rows: np.ndarray) -> Embedded:
-                return self._decode(
-                    Embedded([pictures[row] for row in rows], whole.features[rows], whole.missing[rows])
-                )
+                return self._decode(Embedded([pictures[row] for row in rows], features[rows], missing[rows]))
 
             batches = [todo[start : start + self.batch_size] for start in range(0, len(todo), self.batch_size)]
-            with progress_bar("Embedding", len(todo)) as advance:
-                for rows, batch in self._timed(prefetched(load, batches, self.device.type != "cpu"), len(todo)):
-                    for error in batch.errors.values():
-                        raise error
-                    whole.features[rows] = self._compute(batch).features
-                    # A file that changed since its key was made must not be stored under that key.
-                    same = np.array(
-                        [bool(keys and keys[row]) and version_of(pictures[row]) == versions[row] for row in rows]
-                    )
-                    for store, span, missing in zip(stores, self.spans, batch.missing.T, strict=True):
-                        if store is not None:
-                            store.add([keys[row] for row in rows[same & missing]], batch.features[same & missing, span])
-                    advance(len(rows))
-        self.__dict__.pop("_stores_to_read", None)
-        return torch.from_numpy(whole.features)
+            for rows, batch in prefetched(load, batches, self.device.type != "cpu"):
+                features[rows] = self._compute(batch).features
+                # A file that changed since its key was made must not be stored under that key.
+                same = np.array(
+                    [bool(keys and keys[row]) and version_of(pictures[row]) == versions[row] for row in rows]
+                )
+                same[list(batch.errors)] = False
+                for store, span, new in zip(stores, self.spans, batch.missing.T, strict=True):
+                    if store is not None:
+                        store.add([keys[row] for row in rows[same & new]], batch.features[same & new, span])
+                yield rows, {int(rows[at]): error for at, error in batch.errors.items()}
 
     @cached_property
     def _stores_to_read(self) -> list[FeatureStore | None]:
@@ -104,8 +116,9 @@ class Embedder:
             for part in self.encoders
         ]
 
-    def _look_up(self, pictures: Sequence[Picture], keys: list[bytes], stores: list[FeatureStore | None]) -> Embedded:
-        features = np.zeros((len(pictures), self.spans[-1].stop), dtype=np.float32)
+    def _look_up(
+        self, pictures: Sequence[Picture], keys: list[bytes], stores: list[FeatureStore | None], features: np.ndarray
+    ) -> Embedded:
         missing = np.ones((len(pictures), len(stores)), dtype=bool)
         for at, (store, span) in enumerate(zip(stores, self.spans, strict=True)):
             if store:
@@ -130,9 +143,7 @@ class Embedder:
                 batch.features[rows, span] = network(pixels.to(self.device)).cpu().numpy()
         return batch
 
-    def _timed(
-        self, batches: Iterable[tuple[np.ndarray, Embedded]], total: int
-    ) -> Iterator[tuple[np.ndarray, Embedded]]:
+    def _timed(self, batches: Iterable[Filled], total: int) -> Iterator[Filled]:
         """Pass batches on, and say how long all will take once the rate is known. The first one is slower."""
         start, is_said = 0.0, False
         for number, batch in enumerate(batches):

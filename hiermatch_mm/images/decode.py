@@ -1,5 +1,6 @@
 """From an image file, or an image in memory, to the pixels that a viewer shows."""
 
+import io
 import warnings
 from functools import cache
 from pathlib import Path
@@ -14,17 +15,8 @@ Picture = str | Path | Image.Image | np.ndarray
 """A file, or an image in memory. An array is `[height, width, channels]`."""
 
 MAX_PIXELS = 150_000_000
-_FORMATS = (
-    "JPEG",
-    "PNG",
-    "BMP",
-    "GIF",
-    "TIFF",
-    "WEBP",
-    "AVIF",
-    "HEIF",
-    "PPM",
-)  # none hands the file to another program
+# None of these hands the file to another program.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "HEIF", "PPM")
 _TURNS = dict(
     enumerate(
         ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"), 2
@@ -55,7 +47,7 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
 def read_picture(picture: Picture, framing: Framing) -> np.ndarray:
     """Return the pixels of a file, a PIL image or an array. An image in memory is left as it was."""
     if isinstance(picture, str | Path):
-        return _read_file(picture, framing)
+        return framing.apply(_read_file(picture, 2 * framing.side))
     try:
         image = _from_array(picture) if isinstance(picture, np.ndarray) else picture
         return framing.apply(_upright(_as_shown(image), image))
@@ -76,19 +68,26 @@ def _from_array(values: np.ndarray) -> Image.Image:
     raise BadImageError("array", f"it must hold uint8, or floats from 0 to 1, and holds other {values.dtype} values")
 
 
-def _read_file(path: Path | str, framing: Framing) -> np.ndarray:
+def as_jpeg(path: Path | str, side: int) -> bytes:
+    """Return a photo for people to look at: upright, with its proportions, at most that large, and without its tags."""
+    image, encoded = _read_file(path, side), io.BytesIO()
+    image.thumbnail((side, side))
+    image.save(encoded, "JPEG", quality=88, comment=b"")
+    return encoded.getvalue()
+
+
+def _read_file(path: Path | str, side: int) -> Image.Image:
     too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is rotated.
         with open(path, "rb") as file, Image.open(file, formats=_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise BadImageError(path, f"{too_large} ({image.width} x {image.height})")
-            side = 2 * framing.side
             image.draft(None, (side, side))  # a JPEG is then decoded at down to an eighth of its size
             is_deep = any(";16" in str(tile[3]) for tile in image.tile)
             image.load()
             shown = _as_shown(_whole_colour(path, image) if is_deep else image)
-            return framing.apply(_upright(shown, image))
+            return _upright(shown, image)
     except BadImageError:
         raise
     except FileNotFoundError as error:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hiermatch_mm.images import links
 from hiermatch_mm.labels.catalogue import Catalogue
+from hiermatch_mm.labels.decisions import suggested_and_easy
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import UNKNOWN, Provenance
 
@@ -72,7 +73,7 @@ def group_photos(catalogue: Catalogue, signatures: np.ndarray | None) -> Groupin
             joiner.join(rows[links.same_scenes(signatures["thumbnail"][rows])], is_guess=True, is_weak=True)
             for rows in parts
         )
-    return Grouping(Provenance(joiner.groups(), contents, catalogue.suggested()), counts)
+    return Grouping(Provenance(joiner.groups(), contents, *suggested_and_easy(catalogue.picks())), counts)
 
 
 def _equal(values: np.ndarray) -> np.ndarray:

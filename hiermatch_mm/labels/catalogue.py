@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.labels.decisions import HARD, PICKS, UNUSABLE
 from hiermatch_mm.labels.finding import Finder, needs_finding
 from hiermatch_mm.labels.label_file import Reading, read_taxonomy
 from hiermatch_mm.labels.locate import Locator, describe_passed_over, existing, walk_images
@@ -61,10 +62,15 @@ class Catalogue:
         arrays = {name: getattr(self, name)[rows] for name in ("parts", "groups", "origins")}
         return replace(self, images=[self.images[row] for row in rows], labels=self.labels.take(rows), **arrays)
 
-    def suggested(self) -> np.ndarray:
-        """Return whether each image has its label from a table that `suggest` wrote."""
-        by_source = np.array([*(source.suggested for source in self.sources), False])
-        return by_source[self.origins[:, 0]] & (self.labels.depths > 0)
+    def picks(self) -> np.ndarray:
+        """Return how each image came to be labelled, as an index into `decisions.PICKS`."""
+        picks = np.full(len(self.images), PICKS.index(""))
+        for at, source in enumerate(self.sources):
+            if source.suggested:
+                rows = np.flatnonzero((self.origins[:, 0] == at) & (self.labels.depths > 0))
+                made = ((source.decisions or {}).get(number) for number in self.origins[rows, 1].tolist())
+                picks[rows] = [PICKS.index(decision.picked if decision else HARD) for decision in made]
+        return picks
 
 
 @contextmanager
@@ -89,6 +95,7 @@ def read_catalogue(
     group: str | None = None,
     image_path: str | None = None,
     rename: str | Path | None = None,
+    may_lack_classes: bool = False,
 ) -> Catalogue:
     """Read and cross-check labels. No image is opened, and errors in rows are collected, not raised.
 
@@ -99,6 +106,7 @@ def read_catalogue(
         group: The column that says which photos belong together, if it is not named "group".
         image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
         rename: A table of old names and new ones.
+        may_lack_classes: With no label and no taxonomy, give a tree of one placeholder in place of an error.
     """
     problems, speller = Problems(), Speller(UNKNOWN_NAMES if unknown is None else unknown)
     require(not levels or len(set(map(fold_heading, levels))) == len(levels), "--levels names a level twice.")
@@ -134,15 +142,18 @@ def read_catalogue(
             )
     if group is not None and all(source.groups is None for source in sources):
         raise HierMatchError(f"--group names the column '{group}', which no label file has.")
-    hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems, renames)
+    hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems, renames, may_lack_classes)
 
-    found, group_of = _entries(sources, forced, paths, folder, speller, problems)
+    found, group_of, unusable = _entries(sources, forced, paths, folder, speller, problems)
     if folder is not None:
         passed_over: Counter[str] = Counter()
         locate = Locator([folder])
         for image in walk_images(os.path.abspath(folder), passed_over):
             found.setdefault(locate(image), Entry((), "", -1, 0))
         problems.notices += describe_passed_over(folder, passed_over)
+    if unusable:
+        problems.notices.append(f"{len(unusable):,} photos are marked as unusable, and are left out.")
+        found = {image: entry for image, entry in found.items() if image not in unusable}
     require(len(found) <= MAX_IMAGES, f"There are more than the limit of {MAX_IMAGES:,} images.")
     if speller.unknown_counts:
         words = ", ".join(f"'{word}' ({count:,})" for word, count in speller.unknown_counts.most_common(10))
@@ -190,8 +201,9 @@ def _entries(
     folder: Path | None,
     speller: Speller,
     problems: Problems,
-) -> tuple[dict[str, Entry], dict[str, int]]:
-    """Return each photo's label, and the number of its group if it has one. The sources' rows are let go."""
+) -> tuple[dict[str, Entry], dict[str, int], set[str]]:
+    """Return each photo's label, the number of its group if it has one, and the unusable ones. The rows are let go."""
+    unusable: set[str] = set()
     found: dict[str, Entry] = {}
     repeated: dict[str, list[Entry]] = {}
     group_of, group_numbers = dict[str, int](), dict[str, int]()
@@ -203,10 +215,10 @@ def _entries(
         group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}
         for number, image, cells, stated in source.rows:
             if (path := placed.get(cells)) is not None:
-                entry, image = (
-                    Entry(path, part or stated, at, number),
-                    (find if needs_finding(image) else locate)(image),
-                )
+                entry = Entry(path, part or stated, at, number)
+                image = find(image) if needs_finding(image) else locate(image)
+                if source.decisions and number in source.decisions and source.decisions[number].kind == UNUSABLE:
+                    unusable.add(image)
                 if (earlier := found.setdefault(image, entry)) is not entry:
                     repeated.setdefault(image, [earlier]).append(entry)
                 if source.groups and (name := group_names.get(source.groups.get(number, ""))):
@@ -217,4 +229,4 @@ def _entries(
     if shared:
         listed = "; ".join(shared[: problems.SHOWN]) + "; ..." * (len(shared) > problems.SHOWN)
         problems.notices.append(f"{len(shared):,} photos have two labels, and keep what those share: {listed}.")
-    return found, group_of
+    return found, group_of, unusable

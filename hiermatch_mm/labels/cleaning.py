@@ -119,7 +119,7 @@ class Cleaner:
 
     def _noted(self, before: Cells, after: Cells) -> Cells:
         was, now = (
-            " > ".join(name for name in names if tidy(name) and not self._speller.is_unknown(fold(name)))
+            " > ".join(tidy(name) for name in names if tidy(name) and not self._speller.is_unknown(fold(name)))
             for names in (before, after)
         )
         if fold(was) != fold(now):

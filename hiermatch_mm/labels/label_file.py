@@ -7,6 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
+from hiermatch_mm.labels import decisions
 from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, is_upper_level, named_columns
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
 from hiermatch_mm.labels.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
@@ -22,7 +23,7 @@ IMAGE_HEADINGS = (
 _ABOUT_HEADINGS = (("commonname", "vernacularname"), ("description",))
 _CLASS_HEADINGS = (*RANKS, *LABEL_HEADINGS, "name", "classes", "classname", "category", "product")
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
-_PATH_PART = re.compile(r">(?:</?[A-Za-z]\w*>|[^>])*")  # the ">" of a tag such as <b> separates nothing
+_PATH_PART = re.compile(r">(?:\s*>(?=[\d=]))?(?:</?[A-Za-z]\w*>|[^>])*")  # those of ">5 mm" and <b> are text
 # #REF!, #VALUE!, #DIV/0! and the rest, in any language of Excel's, and LibreOffice's own. #N/A means "unknown".
 _FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#GETTING_DATA|Err:\d{3}")
 _SAMPLE, _SHARED = 20_000, 100_000
@@ -62,11 +63,16 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
     image, split = image_columns[0], table.find("split")
     rows = _padded(table, problems)
     rows = _with_arrows(table, rows)
-    advice = list(map(table.find, _SUGGESTION_HEADINGS))
-    others = [at for at in range(len(table.header)) if at not in (*image_columns, split, *advice)]
+    advice, marks = (_all_or_none(table, headings) for headings in (_SUGGESTION_HEADINGS, decisions.HEADINGS))
+    ours = (*advice, *marks, table.find("thumbnail") if advice else None)
+    others = [at for at in range(len(table.header)) if at not in (*image_columns, split, *ours)]
+    if marks and not (levels or tree_levels):
+        levels = table.header[image + 1 : marks[0]]
     grouping = _group_column(table, rows, others, group, levels or tree_levels, speller)
     others = [at for at in others if at != grouping]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
+    if advice and table.find("thumbnail") is not None:  # a workbook from `suggest`, with its one column of paths
+        columns, names = [table.find("label")], None
     rows = _without_formula_errors(table, rows, [image, split, grouping, *columns], speller, problems)
     _require_whole_species(table, rows, columns, speller)
     unused = [
@@ -90,7 +96,8 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
                 problems.errors.append(f"{path}, row {number}: it has labels but no image.")
 
     found = Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
-    found.suggested = None not in advice
+    found.suggested = bool(advice or marks)
+    found.decisions = _decisions(table, rows, marks, problems) if marks else None
     if grouping is not None:
         found.groups = {number: cells[grouping] for number, cells in rows}
     return found
@@ -116,6 +123,23 @@ def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: S
         if any(words):
             records.descriptions.setdefault(_labels(cells, columns, names), Description(*words))
     return records
+
+
+def _all_or_none(table: Table, headings: Sequence[str]) -> list[int]:
+    found = [at for at in map(table.find, headings) if at is not None]
+    return found if len(found) == len(headings) else []
+
+
+def _decisions(
+    table: Table, rows: list[tuple[int, Cells]], columns: list[int], problems: Problems
+) -> dict[int, decisions.Decision]:
+    found = {}
+    for number, cells in rows:
+        try:
+            found[number] = decisions.read_decision(cells[columns[0]], cells[columns[1]])
+        except ValueError as error:
+            problems.errors.append(f"{table.path}, row {number}: {error}")
+    return found
 
 
 def _with_species(table: Table) -> Table:
@@ -221,8 +245,11 @@ def _choose(
         columns = found if tree_levels else list(named_columns(table, wanted))
         names = [name if at is None else table.header[at] for name, at in zip(wanted, columns, strict=True)]
     else:
-        if tree_levels and not any(cells[at].strip() for _, cells in rows for at in others):
-            return [None] * len(tree_levels), list(tree_levels)  # a list of images alone
+        is_bare = not any(cells[at].strip() for _, cells in rows for at in others)  # a list of images alone
+        if is_bare and tree_levels:
+            return [None] * len(tree_levels), list(tree_levels)
+        if is_bare and table.has_images and not any(fold_heading(table.header[at]) in RANKS for at in others):
+            return [None], None
         if wanted and label is not None:
             columns = [label]
         elif levels and len(others) > 1:

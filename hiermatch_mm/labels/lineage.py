@@ -85,6 +85,13 @@ class Lineages:
                 ]
         return self._spelt[self._grow(tuple(names), label)]
 
+    def extend(self, labels: Iterable[Cells]) -> list[str]:
+        """Add the classes that labels without a gap name, even to a closed tree. Returns the new ones."""
+        known, closed, self._closed = set(self._spelt), self._closed, False
+        self.resolve(label for label in labels if "" not in label and len(label) <= len(self._levels))
+        self._closed = closed
+        return sorted(" > ".join(spelt) for path, spelt in self._spelt.items() if path not in known)
+
     def has(self, name: str) -> bool:
         """Whether the tree that was given has a class of this name."""
         return any(self._given.intersection(self._by_name.get((level, name), ())) for level in range(len(self._levels)))

@@ -8,24 +8,8 @@ from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, nearest
 
-SUFFIXES = frozenset(
-    (
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".ppm",
-        ".pgm",
-        ".heic",
-        ".heif",
-    )
-)
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".heic", ".heif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+SUFFIXES |= {".ppm", ".pgm"}
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__")
 _OTHER_PHOTOS = (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2", ".jxl", ".psd")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from hiermatch_mm.labels.decisions import CORRECTED
 from hiermatch_mm.labels.records import Cells, Problems, Records
 
 
@@ -21,7 +22,7 @@ def merge(
 ) -> Entry:
     """Within a file, labels that disagree keep their common ancestor, and `shared` is told.
 
-    Between files, a label may refine another. Only an answer to `suggest` may contradict one.
+    Between files, a label may refine another. Only an answer to `suggest` or `label` may contradict one.
     """
 
     def place(entry: Entry) -> str:
@@ -42,7 +43,8 @@ def merge(
 
     kept, *others = sorted(by_file, key=lambda entry: sources[entry.source].suggested)
     for entry in others:
-        if _refines(kept.label, entry.label):
+        decision = (sources[entry.source].decisions or {}).get(entry.number)
+        if _refines(kept.label, entry.label) and not (decision and decision.kind == CORRECTED):
             continue
         if not (_refines(entry.label, kept.label) or sources[entry.source].suggested):
             here, there = (" > ".join(one.label) for one in (entry, kept))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.labels.decisions import Decision
 from hiermatch_mm.structures import Description
 
 MAX_IMAGES = 5_000_000
@@ -37,7 +38,8 @@ class Records:
         unused_ranks: Columns with the name of a rank that were not read.
         descriptions: What a taxonomy says about the class that each label names.
         groups: The group that a row names, by its number. None if the source has no column for groups.
-        suggested: It is a table that `suggest` wrote.
+        suggested: It is a table that `suggest` or `label` wrote, whose answers replace older labels.
+        decisions: By row, if it is from `label`.
     """
 
     path: Path
@@ -50,6 +52,7 @@ class Records:
     descriptions: dict[Cells, Description] = field(default_factory=dict)
     groups: dict[int, str] | None = None
     suggested: bool = False
+    decisions: dict[int, Decision] | None = None
 
     def place(self, number: int, image: str) -> str:
         return f"{self.path}, {self.unit} {number}" if self.unit else image

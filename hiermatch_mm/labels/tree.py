@@ -22,6 +22,7 @@ def build_tree(
     speller: Speller,
     problems: Problems,
     renames: Mapping[str, str],
+    may_lack_classes: bool = False,
 ) -> tuple[Hierarchy, list[dict[Cells, Cells]]]:
     """Return the tree, and for each source the class path of each label that has no error."""
     uses = []
@@ -64,6 +65,9 @@ def build_tree(
     where = ", ".join(str(source.path) for source in sources)
     if not (depth or given):
         problems.raise_errors()
+        if may_lack_classes:
+            names = names or ["level1"]
+            return Hierarchy.from_paths(names, [[placeholder(names[0])]]), [dict.fromkeys(part, ()) for part in labels]
     require(depth or given, f"{where}: no image has a label. To start without any, list the classes in --taxonomy.")
     names = list(names or (f"level{level + 1}" for level in range(depth)))
     require(len(names) <= MAX_LEVELS, f"{where} has {len(names)} levels, over the limit of {MAX_LEVELS}.")
@@ -75,6 +79,9 @@ def build_tree(
         return given is not None and source.any_level and len(label) == 1 and not is_new_folder
 
     lineages = Lineages(names, speller, given, closed)
+    for source, part in zip(sources, labels, strict=True):
+        if closed and source.decisions and (added := lineages.extend(part.values())):
+            problems.notices.append(f"{source.path} adds {len(added):,} classes to the taxonomy, such as {added[0]}.")
     resolved = lineages.resolve_and_bridge(
         label
         for source, part in zip(sources, labels, strict=True)
@@ -97,7 +104,9 @@ def build_tree(
                 if cells not in placed[-1]
             ]
 
-    paths = {path for part in placed for path in part.values() if path} | set(given.paths[-1] if given else ())
+    paths = {path for part in placed for path in part.values() if path}
+    if given:  # a taxonomy's branch that ended early may have been given children, but a model's classes all stay
+        paths |= set(given.given_paths() if closed else given.paths[-1])
     if not paths:
         problems.raise_errors()
     require(len(paths) <= 2 * MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")

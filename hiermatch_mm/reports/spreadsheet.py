@@ -21,14 +21,15 @@ def path_from(table: Path, image: str) -> str:
     return as_path(Path(image).relative_to(folder).as_posix()) if Path(image).is_relative_to(folder) else image
 
 
+def cell(value: str | float | None) -> str:
+    """Text that looks like a formula gets a leading apostrophe, which our readers drop."""
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(_FORMULA) else value
+    return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
 def write_csv(out: Output, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
-    """Write rows as they come. Text that looks like a formula gets a leading apostrophe, which our readers drop."""
-
-    def cell(value: str | float | None) -> str:
-        if isinstance(value, str):
-            return f"'{value}" if value.startswith(_FORMULA) else value
-        return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
-
+    """Write rows as they come."""
     with out.open() as file:
         text = io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="", write_through=True)
         writer = csv.writer(text)

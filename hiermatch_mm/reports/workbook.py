@@ -1,26 +1,29 @@
 """Excel workbooks whose text stays text."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from hiermatch_mm.outputs import Output
 
 _ROWS_PER_SHEET = 1_048_575
 
 
+def text_cell(sheet: Any, text: str) -> Any:
+    cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text.encode(errors="replace").decode()))
+    cell.data_type = "s"  # or "=1+1" would be a formula
+    return cell
+
+
 def write_workbook(out: Output, header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> None:
     """Write rows as they come. Those that a sheet cannot hold go on in another."""
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
     book = Workbook(write_only=True)
 
     def cell(value: str | float | None) -> object:
-        if not isinstance(value, str):
-            return value if value is None else round(value, 4)
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value.encode(errors="replace").decode()))
-        text.data_type = "s"  # or "=1+1" would be a formula
-        return text
+        return text_cell(sheet, value) if isinstance(value, str) else value and round(value, 4)
 
     try:
         for number, row in enumerate(rows):

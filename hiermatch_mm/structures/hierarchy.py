@@ -113,6 +113,11 @@ class Hierarchy:
             carried = np.where(same & (np.bincount(parents)[parents] == 1), carried[parents] + 1, 0)
         return carried
 
+    def given_paths(self) -> list[ClassPath]:
+        """Each finest class's path, without the levels that it was carried down."""
+        lengths = (self.depth - self.carried_levels()).tolist()
+        return [path[:length] for path, length in zip(self.paths[-1], lengths, strict=True)]
+
     def placeholders(self) -> np.ndarray:
         """Return `[finest classes, levels]`: whether that ancestor only bridges a rank."""
         by_level = (

@@ -1,9 +1,11 @@
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import hiermatch_mm
-from tests.support.photos import LEVELS, TINY, hiermatch, table, write_animals, write_table
+from hiermatch_mm.labels import read_catalogue
+from tests.support.photos import LEVELS, TINY, hiermatch, labels_of, table, write_animals, write_table
 
 
 @pytest.mark.parametrize("taxonomy", ["taxonomy.csv", None])
@@ -46,3 +48,21 @@ def test_wrong_labels_rank_first(tmp_path, capsys):
         "photos/0_3.png": ("Felidae > Panthera > leo", "truth.csv, row 5"),
         "photos/3_5.png": ("Canidae", "truth.csv, row 43"),
     }
+
+
+@pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
+def test_a_workbook_has_thumbnails_and_lists_and_its_answers_replace_older_labels(tmp_path):
+    truth = write_animals(tmp_path)
+    hiermatch_mm.fit("labels.csv", "model", **TINY)
+    hiermatch("suggest", "model", "labels.csv", "-n", 30, "--out", "todo.xlsx")
+    before = labels_of(read_catalogue(["labels.csv"]))
+    assert labels_of(read_catalogue(["labels.csv", "todo.xlsx"])) == before
+    book = openpyxl.load_workbook("todo.xlsx")
+    sheet, choices = book["photos"], [row[0] for row in book["classes"].values]
+    (listed,) = sheet.data_validations.dataValidation
+    assert (len(sheet._images), str(listed.sqref), listed.formula1) == (30, "B2:B31", "classes!$A$1:$A$11")
+    assert set(choices) == {" > ".join(path[:depth]) for path in truth.values() for depth in (1, 2, 3)}
+    for row in sheet.iter_rows(min_row=2):
+        row[1].value, before[row[4].value] = "Canidae > =1+1 > <b>x</b>", "Canidae>=1+1><b>x</b>"
+    book.save("todo.xlsx")
+    assert labels_of(read_catalogue(["labels.csv", "todo.xlsx"])) == before

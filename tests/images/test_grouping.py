@@ -127,7 +127,7 @@ def test_a_networks_validation_images_share_no_group_with_training(seed):
     rng = np.random.default_rng(seed)
     classes = rng.integers(6, size=60)[groups := rng.integers(60, size=240)]
     labels = LabelTable.from_finest(tree(2, 3), classes).truncate(rng.choice([0, 1, 2, 2, 2], 240))
-    provenance = Provenance(groups, np.arange(240), groups < 10)
+    provenance = Provenance(groups, np.arange(240), groups < 10, groups < 0)
     val = LabelSplit.draw(labels, SplitSettings(val_size=0.1), seed, provenance).val
     kept, total = np.setdiff1d(np.arange(240), val), labels.per_class()[-1]
     assert not set(groups[val]) & set(groups[kept]) and not (provenance.suggested & (labels.depths == 2))[val].any()

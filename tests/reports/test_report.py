@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -72,17 +71,12 @@ def test_it_says_when_nothing_passes(run, validate):
 
 
 @pytest.fixture
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
-        program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-        assert program, "Chromium is not on the PATH"
-        page = driver.chromium.launch(executable_path=program).new_context(offline=True).new_page()
-        complaints = []
-        page.on("console", lambda message: complaints.append(message.text))
-        yield page
-        assert complaints == []
+def browser(chromium):
+    page = chromium.new_context(offline=True).new_page()
+    complaints = []
+    page.on("console", lambda message: complaints.append(message.text))
+    yield page
+    assert complaints == []
 
 
 @pytest.mark.extra

@@ -1,0 +1,103 @@
+"""What a head that was fitted on the labels so far makes of each photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.evaluation import Decoder
+from hiermatch_mm.evaluation.folds import Classify, in_batches
+from hiermatch_mm.evaluation.selection import choose_varied, need_for_label, within_label
+from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.features.linear import unit_features
+from hiermatch_mm.structures import LabelTable
+from hiermatch_mm.web.session import NONE, Snapshot
+
+_FITTED, _POOL, _QUEUE = 5000, 2500, 60
+
+
+@dataclass(frozen=True, eq=False)
+class Advice:
+    """Arrays have a row for each photo.
+
+    Attributes:
+        ready: Whether it had its features.
+        classify: None while there is neither a label nor a class name to go by.
+        guesses: The node of the likeliest finest class within its label, or else that label.
+        confidence: `[photos, levels]`: the probability of that class's ancestors, and its own.
+        need: How much a label for it would help.
+        centre: With `scales`, turns features into vectors whose dot products say how alike photos are.
+    """
+
+    snapshot: Snapshot
+    features: Tensor
+    ready: np.ndarray
+    spans: Sequence[slice]
+    classify: Classify | None
+    guesses: np.ndarray
+    confidence: np.ndarray
+    need: np.ndarray
+    centre: Tensor
+    scales: Tensor
+
+    def vectors(self, rows: np.ndarray) -> Tensor:
+        return unit_features(self.features[rows] - self.centre, self.spans) * self.scales
+
+    def queue(self, candidates: np.ndarray, covered: np.ndarray) -> list[int]:
+        """Return the candidates to ask about first. Both arguments are masks."""
+        rng = np.random.default_rng(self.snapshot.version)
+        pool, done = (rng.permutation(np.flatnonzero(mask & self.ready))[:_POOL] for mask in (candidates, covered))
+        need = torch.from_numpy(self.need[pool])
+        return pool[choose_varied(self.vectors(pool), need, self.vectors(done), _QUEUE)].tolist()
+
+    def probabilities(self, row: int, label: int) -> np.ndarray | None:
+        """Return each node's probability for a photo, given that it lies under `label`."""
+        if self.classify is None or not self.ready[row]:
+            return None
+        shape = self.snapshot.shape
+        lineages, log_probs = shape.lineages[shape.leaves], self.classify(self.features[row : row + 1])[0]
+        allowed = torch.from_numpy((lineages == label).any(axis=1))
+        leaves = log_probs.masked_fill(~allowed, -torch.inf).softmax(dim=0).nan_to_num().numpy()
+        return np.bincount(lineages.ravel() + 1, leaves.repeat(lineages.shape[1]), len(shape.lineages) + 1)[1:]
+
+
+@torch.no_grad()
+def advise(
+    snapshot: Snapshot, features: Tensor, ready: np.ndarray, spans: Sequence[slice], head: RidgeHead | None
+) -> Advice:
+    """`ready` marks the training photos that have features."""
+    shape, rows = snapshot.shape, np.flatnonzero(ready & snapshot.usable)
+    guesses, need = snapshot.labels.copy(), np.ones(len(ready), dtype=np.float32)
+    confidence = np.zeros((len(ready), shape.lineages.shape[1] - 1), dtype=np.float32)
+    classify, shares = None, [1 / len(spans)] * len(spans)
+    if head and shape.labels and len(rows) > 1 and (snapshot.labels[rows].any() or head.names is not None):
+        labels = shape.labels.take(snapshot.labels)
+        fitted = sample_to_fit(labels, rows)
+        classify, evidence = head.fit(features[fitted], labels.take(fitted))
+        decoder, shares = Decoder(labels.hierarchy), evidence.encoders
+        unseen = torch.from_numpy(labels.per_class()[-1] == 0).float()
+        for some, log_probs in in_batches(classify, features, rows):
+            probs = within_label(decoder, log_probs, torch.from_numpy(labels.values[some]))
+            paths, sure = decoder.answer(probs.log())
+            guesses[some] = shape.leaves[paths[:, -1].numpy()]
+            confidence[some] = np.pad(sure.numpy(), [(0, 0), (0, confidence.shape[1] - sure.shape[1])], "edge")
+            need[some] = need_for_label(probs, unseen).numpy()
+    need[snapshot.ruled_out != NONE] += 1
+    centre = features[rows[:: len(rows) // _POOL + 1]].mean(dim=0)
+    scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
+    return Advice(snapshot, features, ready, spans, classify, guesses, confidence, need, centre, scales)
+
+
+def sample_to_fit(labels: LabelTable, rows: np.ndarray) -> np.ndarray:
+    """Bound a refit's time. Every class keeps its first labels, and unlabelled photos keep some of the room."""
+    if len(rows) <= _FITTED:
+        return rows
+    rng, is_labelled = np.random.default_rng(0), labels.depths[rows] > 0
+    labelled, others = rows[is_labelled], rng.permutation(rows[~is_labelled])
+    ranks = spread_evenly(np.unique(labels.codes()[labelled], return_inverse=True)[1], rng)[0]
+    room = max(_FITTED - min(len(others), _FITTED // 4), int((ranks == 0).sum()))
+    labelled = labelled[np.argsort(ranks, kind="stable")[:room]]
+    return np.sort(np.concatenate([labelled, others[: max(_FITTED - len(labelled), 0)]]))
