@@ -11,7 +11,7 @@ from hiermatch_mm.structures import UNKNOWN, LabelTable
 
 _QUERIES, _NEIGHBOURS = 600, 3000
 _PRIOR_LABELS, _POWER = 4, 4
-_MOST_FOR_NAMES = 0.5
+MOST_FOR_NAMES = 0.5
 _SIGN = 0.2
 
 
@@ -73,11 +73,11 @@ def weigh_names(logits: Tensor, allowed: Tensor) -> float:
         allowed: Which of those classes each image's label allows.
     """
     if not len(logits):
-        return _MOST_FOR_NAMES
+        return MOST_FOR_NAMES
     chance = allowed.float().mean()
     right = allowed.gather(1, logits.argmax(dim=1, keepdim=True)).float().mean()
     skill = float((right - chance) / (1 - chance + 1e-6))
-    return min(likeliest_factor(logits, allowed, np.linspace(0, 1, 11)) * max(skill, 0.0), _MOST_FOR_NAMES)
+    return min(likeliest_factor(logits, allowed, np.linspace(0, 1, 11)) * max(skill, 0.0), MOST_FOR_NAMES)
 
 
 def likeliest_factor(logits: Tensor, allowed: Tensor, factors: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from hiermatch_mm.errors import HierMatchError
-from hiermatch_mm.labels.biology import genus_and_species
+from hiermatch_mm.labels.biology import genera_of, genus_and_species
 from hiermatch_mm.labels.bundle import Bundle
 from hiermatch_mm.labels.finding import either
 from hiermatch_mm.labels.records import Problems
@@ -29,6 +29,7 @@ def camtrap_table(bundle: Bundle, problems: Problems) -> Table:
     own: dict[str, list[tuple[str, str]]] = defaultdict(list)
     of_event: dict[str, list[tuple[str, str]]] = defaultdict(list)
     events: dict[str, str] = {}
+    genera = genera_of(seen["scientificName"] for _, seen in observations)
     guesses, too_high = 0, set[str]()
     for number, seen in observations:
         photos = [seen["mediaID"]] if seen["mediaID"] else photos_in(number, seen)
@@ -38,7 +39,7 @@ def camtrap_table(bundle: Bundle, problems: Problems) -> Table:
         if seen["classificationMethod"].lower() == "machine":
             guesses += 1
         elif name:
-            label = genus_and_species(name, ranks.get(name, ""))
+            label = genus_and_species(name, ranks.get(name, ""), genera)
             too_high |= set() if label[0] else {name}
             for key in photos:
                 (own if seen["mediaID"] else of_event)[key].append(label)

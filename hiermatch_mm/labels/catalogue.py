@@ -125,14 +125,16 @@ def read_catalogue(
         tree, closed = taxonomy, False
 
     sources: list[Records] = []
-    forced = []
+    forced, class_names = [], dict[str, str]()
     for given in labels:
         file, part = given if isinstance(given, tuple) else (given, "")
         known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
         sources.append(
             file
             if isinstance(file, Records)
-            else read_source(_source(file), Reading(levels, known, group, image_path, speller, problems), folder)
+            else read_source(
+                _source(file), Reading(levels, known, group, image_path, speller, problems, class_names), folder
+            )
         )
         forced.append(part)
         if known and not (tree or levels) and (extra := sources[-1].unused_ranks):

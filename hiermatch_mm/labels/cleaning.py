@@ -1,20 +1,24 @@
 """Turns labels as experts type them into one spelling of each class, at its own rank."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from hiermatch_mm.labels.biology import (
     are_scientific,
     epithet_of,
+    is_above_genus,
     is_binomial,
     is_capitalised,
+    read_higher,
     read_species,
-    without_author,
 )
 from hiermatch_mm.labels.columns import RANKS
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
-from hiermatch_mm.labels.records import Cells
+from hiermatch_mm.labels.records import MAX_LEVELS, Cells
 from hiermatch_mm.structures import Hierarchy
+
+_LATIN_HEADINGS = ("scientificname", "latinname", "binomial")
 
 
 class _Binomials:
@@ -35,17 +39,22 @@ class _Binomials:
         return next(iter(found)) if len(found) == 1 else ""
 
 
+def _is_scientific(heading: Sequence[str], names: Collection[str]) -> bool:
+    return any(fold_heading(word) in _LATIN_HEADINGS for word in heading) or are_scientific(names)
+
+
 def _ranks_of(levels: Sequence[str], labels: Sequence[Cells]) -> list[str]:
-    """Return each level's rank, or "". Latin binomials are species whatever their level is called."""
+    """Return each level's rank, or "". The first level of Latin binomials is the species, whatever it is called."""
     depth = len(levels) or max(map(len, labels), default=0)
     ranks = [rank if (rank := fold_heading(level)) in RANKS else "" for level in levels] or [""] * depth
-    whole = [cells for cells in labels if depth == len(cells) > 0]
-    if whole and not ranks[-1] and "species" not in ranks and are_scientific({cells[-1] for cells in whole}):
-        ranks[-1] = "species"
-        pairs = {cells[-2:] for cells in whole if depth > 1 and " " in cells[-1].strip()}
-        repeated = sum(species.strip().startswith(f"{above.strip()} ") for above, species in pairs)
-        if 2 * repeated > len(pairs) and not ranks[-2] and "genus" not in ranks:
-            ranks[-2] = "genus"
+    for level in range(min(depth, MAX_LEVELS) * ("species" not in ranks)):
+        pairs = {("", *cells)[level : level + 2] for cells in labels if level < len(cells)}
+        if not any(ranks[level:]) and _is_scientific(levels[level:][:1], {name for _, name in pairs}):
+            ranks[level], several = "species", [pair for pair in pairs if " " in pair[1].strip()]
+            repeated = sum(name.strip().startswith(f"{above.strip()} ") for above, name in several)
+            if 2 * repeated > len(several) and not ranks[level - 1] and "genus" not in ranks:
+                ranks[level - 1] = "genus"
+            break
     return ranks
 
 
@@ -75,7 +84,8 @@ class Cleaner:
             self._ranks.index(at) if at in self._ranks else None for at in ("genus", "species")
         )
         species = {cells[at] for cells in seen if (at := self._species) is not None and at < len(cells)}
-        self._binomials = _Binomials(species if self._genus is None and are_scientific(species) else ())
+        is_latin = self._species is not None and _is_scientific(levels[self._species :][:1], species)
+        self._binomials = _Binomials(species if self._genus is None and is_latin else ())
         self._speller, self._renames, self._changes = speller, renames, changes
         real = zip(given.names, given.real_classes(), strict=True) if given else ()
         self._given = [{fold(name) for name, own in zip(*level, strict=True) if own} for level in real]
@@ -112,7 +122,7 @@ class Cleaner:
         """Return the name in the given tree that a label of any level stands for, if it is not one itself."""
         renamed = self._renames.get(fold(name), name := tidy(name)).rpartition(">")[2].strip()
         read = read_species(renamed, renamed.replace("_", " ").partition(" ")[0])
-        for candidate in (renamed, read.species, read.above, without_author(renamed)):
+        for candidate in (renamed, read.species, read.above, read_higher(renamed, is_genus=True)):
             if any(fold(candidate) in names for names in self._given):
                 return self._noted((name,), (candidate,))[0]
         return self._noted((name,), (renamed,))[0]
@@ -134,6 +144,8 @@ class Cleaner:
             if new := next(filter(None, (self._renames.get(fold(name)) for name in spellings)), None):
                 if ">" in new.strip(">"):  # a whole path
                     return [*map(tidy, new.split(">")), *names[level + 1 :]]
+                if level == self._genus and self._species is not None and self._species < len(names):
+                    names[self._species] = epithet_of(names[self._species], names[level])
                 names[level], first = new, new.partition(" ")[0]
                 if genus and is_binomial(new) and self._genus is not None and fold(first) != fold(genus):
                     names[self._genus] = first
@@ -143,8 +155,10 @@ class Cleaner:
         """Drop authors above the species, and a taxon that only repeats one from a higher rank."""
         for level, rank in enumerate(self._ranks):
             if rank and fold(names[level]) not in self._given[level]:
+                if rank in ("genus", "species"):  # a hybrid between genera
+                    names[level] = re.sub(r"^(?:x |× ?)(?=[A-Z][a-z])", "× ", names[level])
                 if rank != "species":
-                    names[level] = without_author(names[level])
+                    names[level] = read_higher(names[level], rank == "genus")
                 repeats = fold(names[level]) in map(fold, names[:level])
                 if repeats and is_capitalised(names[level]) and rank != "subgenus":
                     names[level] = ""
@@ -159,10 +173,9 @@ class Cleaner:
             if rank == "species":
                 read = read_species(name, genus)
                 above, names[level] = read.above, read.species
-                if name in self._binomials.genera:
-                    names[level] = ""
-            elif name.endswith("?") and name.strip("?"):
-                above, names[level] = "", ""
+                is_latin = self._binomials.genera or self._genus is not None
+                if name in self._binomials.genera or (is_latin and is_above_genus(name)):
+                    above, names[level] = name, ""
             elif " " in name and not (read := read_species(name)).species:
                 above, names[level] = read.above, ""
             else:

@@ -32,7 +32,9 @@ def read_coco(
     A category with no rank, such as "empty", is a class of the top level. `group` is a field of the images.
     """
     images = _entries(path, content, "images", ("id", "file_name"))
-    categories = [_with_species(entry) for entry in _entries(path, content, "categories", ("id", "name"))]
+    categories = _entries(path, content, "categories", ("id", "name"))
+    if not any("species" in entry for entry in categories):
+        categories = list(map(_with_species, categories))
     annotations = _entries(path, {"annotations": [], **content}, "annotations", ("image_id", "category_id"))
 
     fields = {field for category in categories for field in category}
@@ -65,7 +67,8 @@ def read_coco(
     keys = {fold_heading(key): key for key in {key for image in images for key in image}}
     named: dict[str, str] = {}
     for key in (keys[name] for name in reversed([fold_heading(group)] if group else _GROUPS) if name in keys):
-        named |= {str(image["file_name"]): str(image[key]) for image in images if image.get(key) is not None}
+        given = (image for image in images if image.get(key) not in (None, "", "unknown"))
+        named |= {str(image["file_name"]): f"{key} {image[key]}" if not group else str(image[key]) for image in given}
     groups = {number: named[image] for number, image, _, _ in rows if image in named}
     return Records(path, rows, list(levels), "annotation", list(classes.values()), groups=groups or None)
 

@@ -11,7 +11,7 @@ from hiermatch_mm.labels.bundle import Bundle
 from hiermatch_mm.labels.columns import RANKS
 from hiermatch_mm.labels.table import Table, decode
 
-_TAXON = (*RANKS, "specificEpithet", "scientificName", "taxonRank", "catalogNumber")
+_TAXON = (*RANKS, "specificEpithet", "scientificName", "taxonRank", "identificationQualifier", "catalogNumber")
 _MEDIA = ("accessURI", "identifier", "type", "format")
 Rows = Iterator[tuple[int, dict[str, str]]]
 

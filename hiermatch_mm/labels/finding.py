@@ -13,6 +13,8 @@ from hiermatch_mm.labels.locate import Locator, walk_images
 _OR = "\n"
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _DEEPEST = 3
+_FROM_CAMERA = re.compile(r"(?:^|/)(?:[a-z_]{1,5}\d{3,5}|\d{8})(?:\.\w+)?$")  # IMG_0001, RCNX0001 or 06150001
+_SIZED = re.compile(r"/(\d+)/(original|large|medium|small|square|thumb)\.\w+$")  # a photo's id, at iNaturalist
 
 
 def either(*names: str) -> str:
@@ -28,11 +30,14 @@ class Finder:
     """Tries each name as a path, and then its last parts anywhere under `folder`, with or without a suffix.
 
     It never guesses: a name is passed over if two of the `written` photos have it, or two files.
+    Cameras repeat their file names, so a file is also passed over if its folders speak against it.
     """
 
     def __init__(self, written: Iterable[str], locate: Locator, folder: Path | None) -> None:
         self._locate, self._folder = locate, folder
-        self._uses = Counter(key for names in set(written) for key in set(_keys(names)))
+        distinct = set(written)
+        self._uses = Counter(key for names in distinct for key in set(_keys(names)))
+        self._folders = {folder for names in distinct for folder in _folders(names)}
 
     def __call__(self, written: str) -> str:
         """Return the photo's path, or its first name if it is not found."""
@@ -41,9 +46,18 @@ class Finder:
             if not _ADDRESS.match(name) and os.path.isfile(path := self._locate(name)):
                 return path
         for key in _keys(written) if self._folder else ():
-            if self._uses[key] == 1 and (found := self._files.get(key)):
+            if self._uses[key] == 1 and (found := self._files.get(key)) and self._fits(written, key, found):
                 return found
         return first if _ADDRESS.match(first) else self._locate(first)
+
+    def _fits(self, written: str, key: str, path: str) -> bool:
+        own, folders = (
+            _folders(written),
+            Path(path.casefold()).parts[len(Path(self._folder or "").resolve().parts) : -1],
+        )
+        if any(folder in self._folders and folder not in own for folder in folders) and _FROM_CAMERA.search(key):
+            return False
+        return not (own and folders and _FROM_CAMERA.search(key) and own.isdisjoint(folders))
 
     @cached_property
     def _files(self) -> dict[str, str | None]:
@@ -56,7 +70,15 @@ class Finder:
 
 def _keys(written: str) -> Iterator[str]:
     for name in filter(None, written.split(_OR)):
-        yield from _endings(unquote(re.sub(r"[?#].*", "", name)) if _ADDRESS.match(name) else name)
+        yield from _endings(path := unquote(re.sub(r"[?#].*", "", name)) if _ADDRESS.match(name) else name)
+        if sized := _SIZED.search(path.casefold()):
+            yield from (sized[1], f"{sized[1]}_{sized[2]}")
+
+
+def _folders(written: str) -> set[str]:
+    return {
+        folder for name in written.split(_OR) for folder in name.replace("\\", "/").casefold().split("/")[-_DEEPEST:-1]
+    }
 
 
 def _endings(path: str) -> Iterator[str]:

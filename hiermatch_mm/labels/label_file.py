@@ -36,6 +36,7 @@ class Reading:
     Attributes:
         tree_levels: The levels of a tree that is already known.
         image_path: A template that builds a photo's path from columns.
+        class_names: By their numbers, in the annotation lists so far.
     """
 
     levels: Sequence[str] | None
@@ -44,6 +45,7 @@ class Reading:
     image_path: str | None
     speller: Speller
     problems: Problems
+    class_names: dict[str, str]
 
 
 def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
@@ -57,7 +59,9 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
     wanted = "a column named image, path or filename. To build the path from other columns, give --image-path"
     table = _with_species(source if isinstance(source, Table) else read_table(source, is_header, wanted))
     if kind := format_of(table.header, reading.image_path):
-        table = as_plain(table, kind, [*(levels or tree_levels or ()), *filter(None, [group])], problems.notices)
+        table = as_plain(table, kind, levels or tree_levels or (), group, problems.notices)
+    if (kind and kind.group) or isinstance(source, Table):  # then it is no level, even if the classes nest in it
+        group = group or "group"
     path, table.has_images = table.path, True
     image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
     image, split = image_columns[0], table.find("split")

@@ -9,7 +9,7 @@ from functools import lru_cache
 UNKNOWN_NAMES = (
     *("NA", "N/A", "#N/A", "NaN", "NULL", "?", "-", "\u2013", "\u2014", "sp.", "spp.", "spec.", "indet.", "unknown"),
     *("unidentified", "undetermined", "unlabelled", "unlabeled", "not_classified", "No CV Result"),
-    *("unid.", "indeterminate", "unknown species", "unidentified species"),
+    *("undet.", "unid.", "not identified", "indeterminate", "unknown species", "unidentified species"),
 )
 MAX_NAME_LENGTH = 500
 

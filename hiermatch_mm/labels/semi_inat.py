@@ -1,4 +1,4 @@
-"""Semi-iNat (Su and Maji, 2021): its `annotation.json`, beside the folders `l_train`, `val` and `u_train`."""
+"""Semi-iNat (Su and Maji, 2021): its annotation file, beside the folders `l_train`, `val` and `u_train`."""
 
 from collections import Counter
 from pathlib import Path

@@ -34,12 +34,12 @@ def read_source(source: Path | Frame, reading: Reading, images: Path | None) -> 
             return read_label_file(darwin_core_table(bundle), reading)
         require(not is_zip, f"{source} is neither a Camtrap DP nor a Darwin Core archive. Unpack it first.")
     if source.is_dir():
-        if (source / "l_train").is_dir() and (source / "annotation.json").is_file():
-            return _read_json(source / "annotation.json", reading, images)
+        if (source / "l_train").is_dir() and (annotations := sorted(source.glob("annotation*.json"))):
+            return _read_json(annotations[-1], reading, images)
         return read_nabirds(source) if is_nabirds(source) else read_folders(source, reading.problems)
     if source.suffix.lower() == ".json":
         return _read_json(source, reading, images)
-    return read_annotation_list(source, reading.problems) or read_label_file(source, reading)
+    return read_annotation_list(source, reading.problems, reading.class_names) or read_label_file(source, reading)
 
 
 def _read_json(path: Path, reading: Reading, images: Path | None) -> Records:
@@ -48,7 +48,7 @@ def _read_json(path: Path, reading: Reading, images: Path | None) -> Records:
     except (ValueError, RecursionError) as error:
         raise HierMatchError(f"{path} is not valid JSON: {error}.") from error
     if isinstance(content, list) and content:
-        return read_label_studio(path, content)
+        return read_label_studio(path, content, reading.levels)
     require(isinstance(content, dict), f"{path} is not COCO-style JSON: it needs 'images' and 'categories'.")
     if "unlabeled_taxa" in content:
         return read_semi_inat(path, content, images or path.parent)

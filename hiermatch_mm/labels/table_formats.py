@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import zip_longest
 
-from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.labels.biology import genus_and_species
+from hiermatch_mm.errors import require
+from hiermatch_mm.labels.biology import genera_of, genus_and_species
 from hiermatch_mm.labels.columns import MAIN_RANKS, RANKS
 from hiermatch_mm.labels.finding import either
 from hiermatch_mm.labels.names import fold, fold_heading
-from hiermatch_mm.labels.table import Row, Table
+from hiermatch_mm.labels.table import Row, Table, read_table
 
 _FIELD = re.compile(r"{([^{}]+)}")
+_DOUBT = re.compile(r"\b(?:cfr?|aff|nr|near)\b|\?", re.IGNORECASE)
+_PLACE_IN_EPISODE = re.compile(r"(?<=\d):\d+\|\d+$")  # Timelapse's "7:2|3" is the second photo of three
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,11 @@ class TableFormat:
         group: Columns from the narrowest. A row's first filled one is its group.
         ranks: The template of a rank's column. The main ranks are the levels, unless others are asked for.
         name: A column of scientific names, which gives genus and species if there are no such columns.
-        label: A column that holds the label alone, and otherwise the other columns are chosen from as usual.
-        blank: A column and its values for which the class is "Blank".
+        qualifier: A column that is filled where the species is in doubt.
+        label: Columns that hold the label alone. If none is there, the levels are chosen from the others as usual.
+        ignored: Columns that are then no levels.
+        joined: A file beside it, and the column by which that fills its empty cells.
+        classes: Classes outside the ranks, each with a column and the values that mean it.
         guessed: A column and its values for which the label is only a guess, and is left out.
         skipped: A column and its values for which the row is no photo.
     """
@@ -34,19 +41,26 @@ class TableFormat:
     group: Sequence[str] = ()
     ranks: str | None = None
     name: str | None = None
-    label: str | None = None
-    blank: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    qualifier: str | None = None
+    label: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    joined: tuple[str, str] | None = None
+    classes: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
     guessed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     skipped: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 FORMATS = {
     "Wildlife Insights": TableFormat(
-        marks=("deployment_id", "image_id", "location", "genus"),
+        marks=("deployment_id", "image_id", "location"),
         photo=("{location}", "{image_id}", "{deployment_id}/{filename}"),
         group=("sequence_id", "deployment_id"),
         ranks="{}",
-        blank={"is_blank": ("1", "true"), "common_name": ("Blank",)},
+        joined=("sequences.csv", "sequence_id"),
+        classes={
+            "Blank": {"is_blank": ("1", "true"), "common_name": ("Blank",)},
+            "Vehicle": {"common_name": ("Vehicle",)},
+        },
         guessed={"identified_by": ("Computer vision",)},
     ),
     "iNaturalist": TableFormat(
@@ -63,21 +77,26 @@ FORMATS = {
         group=("coreid",),
         ranks="{}",
         name="scientificName",
+        qualifier="identificationQualifier",
     ),
     "Timelapse": TableFormat(
-        marks=("File", "RelativePath"), photo=("{RelativePath}/{File}",), group=("RelativePath",), label="Species"
+        marks=("File", "RelativePath"),
+        photo=("{RelativePath}/{File}",),
+        group=("Episode", "RelativePath"),
+        label=("Species",),
+        ignored=("RootFolder", "Folder", "DateTime", "DeleteFlag", "ImageQuality", "Count", "Notes"),
     ),
     "camtrapR": TableFormat(
         marks=("Directory", "FileName", "Species"),
         photo=("{Directory}/{FileName}",),
         group=("Station",),
-        label="Species",
+        label=("Species",),
     ),
     "EcoTaxa": TableFormat(
         marks=("object_id", "object_annotation_status"),
         photo=("{img_file_name}", "{object_id}"),
         group=("object_id",),
-        label="object_annotation_hierarchy",
+        label=("object_annotation_hierarchy", "object_annotation_category"),
         guessed={"object_annotation_status": ("predicted", "dubious")},
         skipped={"object_id": ("[t]",)},
     ),
@@ -87,28 +106,35 @@ FORMATS = {
 def format_of(header: Sequence[str], image_path: str | None) -> TableFormat | None:
     """`image_path` is a user's template, such as "{site}/{file}". It applies to a table that has its columns."""
     headings = set(map(fold_heading, header))
-    own = [TableFormat(_FIELD.findall(image_path), (image_path,))] if image_path else []
-    return next((kind for kind in (*own, *FORMATS.values()) if headings >= set(map(fold_heading, kind.marks))), None)
+    known = next((kind for kind in FORMATS.values() if headings >= set(map(fold_heading, kind.marks))), None)
+    if image_path and headings >= set(map(fold_heading, _FIELD.findall(image_path))):
+        return replace(known or TableFormat((), ()), photo=(image_path,))
+    return known
 
 
 def require_template(image_path: str) -> None:
     require(_FIELD.search(image_path), "--image-path needs a column's name in braces, as in '{site}/{file}'.")
 
 
-def as_plain(table: Table, kind: TableFormat, wanted: Sequence[str], notices: list[str]) -> Table:
-    """`wanted` are the levels and the group column that are asked for, which are kept whatever the format says."""
+def as_plain(table: Table, kind: TableFormat, wanted: Sequence[str], group: str | None, notices: list[str]) -> Table:
+    """The columns of the `wanted` levels, and of the `group`, are kept whatever the format says."""
+    table = _joined(table, *kind.joined) if kind.joined else table
     photos = [fill for template in kind.photo if (fill := _filler(table, template))]
     groups = [at for heading in kind.group if (at := table.find(heading)) is not None]
-    blank, guessed, skipped = (_matcher(table, values) for values in (kind.blank, kind.guessed, kind.skipped))
+    guessed, skipped = _matcher(table, kind.guessed), _matcher(table, kind.skipped)
+    classes = {name: _matcher(table, values) for name, values in kind.classes.items()}
     levels, read = _levels(table, kind, wanted)
     taken = {"image", *map(fold_heading, levels), *["group"] * bool(groups)}
-    used = {fold_heading(name) for template in kind.photo for name in _FIELD.findall(template)}
-    asked = {"split", *map(fold_heading, wanted)}
+    fields = (name for template in kind.photo for name in _FIELD.findall(template))
+    used, aside = {*map(fold_heading, (*fields, *kind.group, *kind.ignored))}, {"split", fold_heading(group or "split")}
     kept = [
         at
         for at, heading in enumerate(map(fold_heading, table.header))
-        if heading not in taken and (heading in asked or not (levels or heading in used))
+        if heading not in taken and (heading in {*aside, *map(fold_heading, wanted)} or not (levels or heading in used))
     ]
+    header = [*levels, *(table.header[at] for at in kept)]
+    keys = list(map(fold_heading, header))
+    top = next((keys.index(key) for key in map(fold_heading, wanted) if key in keys), 0)
 
     def rows() -> Iterator[Row]:
         guesses = 0
@@ -116,15 +142,34 @@ def as_plain(table: Table, kind: TableFormat, wanted: Sequence[str], notices: li
             cells = cells + [""] * (len(table.header) - len(cells))
             if skipped(cells):
                 continue
-            names = ["Blank", *[""] * (len(levels) - 1)] if blank(cells) else read(cells)
-            if guessed(cells):
-                guesses, names = guesses + 1, [""] * len(levels)
-            group = [next((f"{at} {cells[at]}" for at in groups if cells[at].strip()), "")] if groups else []
-            yield number, [either(*(fill(cells) for fill in photos)), *names, *group, *(cells[at] for at in kept)]
+            names, is_guess = [*read(cells), *(cells[at] for at in kept)], guessed(cells)
+            if (own := next((name for name, matches in classes.items() if matches(cells)), "")) or is_guess:
+                names = [name * (key in aside) for name, key in zip(names, keys, strict=True)]
+                guesses, names[top] = guesses + is_guess, own * (not is_guess)
+            first = next((f"{at} {_PLACE_IN_EPISODE.sub('', cells[at])}" for at in groups if cells[at].strip()), "")
+            yield number, [either(*(fill(cells) for fill in photos)), *names, *[first] * bool(groups)]
         if guesses:
             notices.append(f"{table.path}: {guesses:,} labels are marked as guesses, so those photos are unlabelled.")
 
-    return Table(table.path, ["image", *levels, *["group"] * bool(groups), *(table.header[at] for at in kept)], rows())
+    return Table(table.path, ["image", *header, *["group"] * bool(groups)], rows())
+
+
+def _joined(table: Table, name: str, key: str) -> Table:
+    """A row is repeated for each of its rows in the other file, as when a sequence has two species."""
+    if (own := table.find(key)) is None or not (path := table.path.with_name(name)).is_file():
+        return table
+    other = read_table(path, lambda cells: fold_heading(key) in map(fold_heading, cells), f"a column named {key}")
+    header = [*table.header, *(heading for heading in other.header if table.find(heading) is None)]
+    places, matches = list(map(other.find, header)), dict[str, list[list[str]]]()
+    for _, cells in other.rows:
+        placed = [cells[at] if at is not None and at < len(cells) else "" for at in places]
+        matches.setdefault(placed[own], []).append(placed)
+    rows = (
+        (number, [first or second for first, second in zip_longest(cells, more, fillvalue="")])
+        for number, cells in table.rows
+        for more in matches.get("".join(cells[own : own + 1]) or "\n", [[]])
+    )
+    return Table(table.path, header, rows)
 
 
 def _levels(
@@ -134,25 +179,38 @@ def _levels(
     asked = set(map(fold_heading, wanted))
     ranks = [rank for rank in RANKS if rank in MAIN_RANKS or rank in asked] if kind.ranks else []
     columns = {rank: at for rank in ranks if (at := table.find(str(kind.ranks).format(rank))) is not None}
-    name = table.find(kind.name) if kind.name else None
-    if name is not None and not {"genus", "species"} <= columns.keys():
-        above, rank = (
-            {key: at for key, at in columns.items() if key not in ("genus", "species")},
-            table.find("taxonRank"),
-        )
-        return [*above, "genus", "species"], lambda cells: [
-            *(cells[at] for at in above.values()),
-            *genus_and_species(cells[name].strip(), "" if rank is None else cells[rank].strip()),
-        ]
-    if kind.label and (label := table.find(kind.label)) is not None:
-        if kind.label != "Species":
-            columns = {"label": label}
-        elif not any(fold_heading(heading) in RANKS for at, heading in enumerate(table.header) if at != label):
+    if kind.name and (name := table.find(kind.name)) is not None:
+        levels = [rank for rank in ranks if rank in columns or rank in ("genus", "species")]
+        return levels, _with_name(table, kind, levels, columns, name)
+    for heading, label in [(heading, at) for heading in kind.label if (at := table.find(heading)) is not None][:1]:
+        if heading != "Species":
+            columns = {} if asked & set(map(fold_heading, kind.label)) else {"label": label}
+        elif not any(fold_heading(other) in RANKS for at, other in enumerate(table.header) if at != label):
             columns = {"species": label}
-    elif kind.label and kind.guessed:
-        raise HierMatchError(f"{table.path} has no column {kind.label}. {did_you_mean(kind.label, table.header)}")
     require(columns or not kind.ranks, f"{table.path} has no column of taxa.")
     return list(columns), lambda cells: [cells[at] for at in columns.values()]
+
+
+def _with_name(
+    table: Table, kind: TableFormat, levels: list[str], columns: dict[str, int], name: int
+) -> Callable[[list[str]], list[str]]:
+    """The scientific name fills in a species or a genus that its own column lacks."""
+    table.rows = iter(rows := list(table.rows))
+    genera = genera_of(cells[name].strip() for _, cells in rows if name < len(cells))
+    split = cache(lambda name, rank: genus_and_species(name.strip(), rank.strip(), genera))
+    rank, qualifier = table.find("taxonRank"), table.find(kind.qualifier) if kind.qualifier else None
+
+    def read(cells: list[str]) -> list[str]:
+        found = {level: cells[at].strip() for level, at in columns.items()}
+        genus, species = split(cells[name], "" if rank is None else cells[rank])
+        if not found.get("genus") and (species or "genus" not in columns):
+            found["genus"] = genus
+        found["species"] = found.get("species") or species
+        if qualifier is not None and _DOUBT.search(cells[qualifier]):
+            found |= dict.fromkeys(levels[levels.index("species") :], "")
+        return [found.get(level, "") for level in levels]
+
+    return read
 
 
 def _filler(table: Table, template: str) -> Callable[[list[str]], str] | None:

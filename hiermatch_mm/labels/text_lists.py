@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from hiermatch_mm.labels.locate import SUFFIXES
-from hiermatch_mm.labels.records import Problems, Record, Records, read_limited
+from hiermatch_mm.labels.records import Problems, Records, read_limited
 from hiermatch_mm.labels.table import decode
 
 _ENTRY = re.compile(rf"([^,;\t]+(?:{'|'.join(map(re.escape, SUFFIXES))}))(?:\s+(-?\d+))?", re.IGNORECASE)
@@ -16,10 +16,10 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line]
 
 
-def read_annotation_list(path: Path, problems: Problems) -> Records | None:
+def read_annotation_list(path: Path, problems: Problems, known: dict[str, str]) -> Records | None:
     """Read lines of a path and a class's number, if the file starts with one. -1, or no number, is no label.
 
-    If each number has a folder of its own, that is the class's name.
+    If each number has a folder of its own, that is the class's name, in every list: `known` is shared by them.
     """
     if path.suffix.lower() != ".txt" or not (lines := _lines(path)) or not _ENTRY.fullmatch(lines[0][1]):
         return None
@@ -31,9 +31,9 @@ def read_annotation_list(path: Path, problems: Problems) -> Records | None:
             problems.errors.append(f"{path}, line {number}: expected an image's path, a space and a class's number.")
     pairs = {(index, PurePosixPath(image.replace("\\", "/")).parent.name) for _, image, index in entries if index}
     names = dict(pairs)
-    if len(pairs) < 2 or not len(pairs) == len(names) == len(set(names.values()) - {""}):
-        names = {}
-    rows: list[Record] = [(number, image, (names.get(index, index),), "") for number, image, index in entries]
+    if 1 < len(pairs) == len(names) == len(set(names.values()) - {""}):
+        known |= names | known
+    rows = ((number, image, (known.get(index, index),), "") for number, image, index in entries)  # once all are read
     return Records(path, rows, None, unit="line", any_level=True)
 
 

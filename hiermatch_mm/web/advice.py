@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,12 +12,15 @@ from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.selection import choose_varied, need_for_label, within_label
+from hiermatch_mm.features.evidence import MOST_FOR_NAMES
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.structures import LabelTable
+from hiermatch_mm.web.kinship import with_unseen
 from hiermatch_mm.web.session import NONE, Snapshot
 
-_FITTED, _POOL, _QUEUE = 5000, 2500, 60
+_FITTED, _POOL, _QUEUE, _NEIGHBOURS = 5000, 2500, 60, 5
+_EXPLORING = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,8 @@ class Advice:
         guesses: The node of the likeliest finest class within its label, or else that label.
         confidence: `[photos, levels]`: the probability of that class's ancestors, and its own.
         need: How much a label for it would help.
+        unseen: `[finest classes]`: whether it has no label.
+        trust_in_names: From 0 to 1: how far the head can tell such classes by their names.
         centre: With `scales`, turns features into vectors whose dot products say how alike photos are.
     """
 
@@ -40,6 +46,8 @@ class Advice:
     guesses: np.ndarray
     confidence: np.ndarray
     need: np.ndarray
+    unseen: np.ndarray
+    trust_in_names: float
     centre: Tensor
     scales: Tensor
 
@@ -59,9 +67,29 @@ class Advice:
             return None
         shape = self.snapshot.shape
         lineages, log_probs = shape.lineages[shape.leaves], self.classify(self.features[row : row + 1])[0]
-        allowed = torch.from_numpy((lineages == label).any(axis=1))
-        leaves = log_probs.masked_fill(~allowed, -torch.inf).softmax(dim=0).nan_to_num().numpy()
+        allowed = (lineages == label).any(axis=1)
+        leaves = (
+            log_probs.double().masked_fill(~torch.from_numpy(allowed), -torch.inf).softmax(dim=0).nan_to_num().numpy()
+        )
+        if shape.labels and self.trust_in_names < 1 and (unseen := allowed & self.unseen).any():
+            by_kin = with_unseen(leaves, self._likeness(row), unseen, shape.labels.hierarchy.lineages())
+            leaves = self.trust_in_names * leaves + (1 - self.trust_in_names) * by_kin
         return np.bincount(lineages.ravel() + 1, leaves.repeat(lineages.shape[1]), len(shape.lineages) + 1)[1:]
+
+    @cached_property
+    def landmarks(self) -> tuple[np.ndarray, Tensor]:
+        """Some photos of each class and some others, as their finest classes or -1, and their vectors."""
+        labels, rows = self.snapshot.shape.labels, np.flatnonzero(self.ready & self.snapshot.usable)
+        if labels is None:
+            return rows[:0], self.vectors(rows[:0])
+        rows = sample_to_fit(labels := labels.take(self.snapshot.labels), rows)
+        return labels.values[rows, -1], self.vectors(rows)
+
+    def _likeness(self, row: int) -> np.ndarray:
+        classes, vectors = self.landmarks
+        cosines, nearest = (vectors @ self.vectors(np.array([row]))[0]).numpy(), np.full(len(self.unseen) + 1, -np.inf)
+        np.maximum.at(nearest, classes, cosines)
+        return nearest[:-1] / max(np.sort(cosines)[-_NEIGHBOURS - 1 : -1].mean(), 0.1)
 
 
 @torch.no_grad()
@@ -72,23 +100,26 @@ def advise(
     shape, rows = snapshot.shape, np.flatnonzero(ready & snapshot.usable)
     guesses, need = snapshot.labels.copy(), np.ones(len(ready), dtype=np.float32)
     confidence = np.zeros((len(ready), shape.lineages.shape[1] - 1), dtype=np.float32)
-    classify, shares = None, [1 / len(spans)] * len(spans)
+    classify, shares, trust = None, [1 / len(spans)] * len(spans), 0.0
+    unseen = np.ones(len(shape.leaves), dtype=bool)
     if head and shape.labels and len(rows) > 1 and (snapshot.labels[rows].any() or head.names is not None):
         labels = shape.labels.take(snapshot.labels)
         fitted = sample_to_fit(labels, rows)
         classify, evidence = head.fit(features[fitted], labels.take(fitted))
         decoder, shares = Decoder(labels.hierarchy), evidence.encoders
-        unseen = torch.from_numpy(labels.per_class()[-1] == 0).float()
+        unseen, trust = labels.per_class()[-1] == 0, (evidence.names or 0) / MOST_FOR_NAMES
         for some, log_probs in in_batches(classify, features, rows):
             probs = within_label(decoder, log_probs, torch.from_numpy(labels.values[some]))
             paths, sure = decoder.answer(probs.log())
             guesses[some] = shape.leaves[paths[:, -1].numpy()]
             confidence[some] = np.pad(sure.numpy(), [(0, 0), (0, confidence.shape[1] - sure.shape[1])], "edge")
-            need[some] = need_for_label(probs, unseen).numpy()
+            need[some] = need_for_label(probs, torch.from_numpy(unseen).float()).numpy()
+        # With few labels, a head is sure of many photos whose class it has never seen. So all photos count alike.
+        need += _EXPLORING / (1 + (labels.counts[-1] / len(unseen)) ** 4)
     need[snapshot.ruled_out != NONE] += 1
     centre = features[rows[:: len(rows) // _POOL + 1]].mean(dim=0)
     scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
-    return Advice(snapshot, features, ready, spans, classify, guesses, confidence, need, centre, scales)
+    return Advice(snapshot, features, ready, spans, classify, guesses, confidence, need, unseen, trust, centre, scales)
 
 
 def sample_to_fit(labels: LabelTable, rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from hiermatch_mm.web.advice import Advice
 from hiermatch_mm.web.session import Session
 from hiermatch_mm.web.tree import ROOT
 
-_RANDOM_EVERY, _HOLD_SECONDS = 6, 600
+_RANDOM_EVERY, _LABELS_TO_SCORE, _HOLD_SECONDS = 5, 1.5, 600
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Queues:
                 branch: self._masks(advice, branch) for branch in {ROOT, *(t.branch for t in self._tabs.values())}
             }
         queues = {branch: advice.queue(*masks) for branch, masks in wanted.items()}
+        _ = advice.landmarks  # here, and not while the page waits
         with self.session.lock:
             self.advice, self._queues = advice, queues
 
@@ -62,7 +63,7 @@ class Queues:
         free[list(tab.held)] = False
         while len(tab.held) < 2 and free.any():
             tab.dealt += 1
-            is_random = tab.dealt % _RANDOM_EVERY == 0
+            is_random = tab.dealt % _RANDOM_EVERY == 0 and self._can_be_scored()
             row = None if is_random else next((row for row in self._hardest(tab.branch, free) if free[row]), None)
             picked, row = (
                 (RANDOM, self.session.order[free[self.session.order].argmax()]) if row is None else (HARD, row)
@@ -83,6 +84,11 @@ class Queues:
         held = np.zeros(len(self.session.images), dtype=bool)
         held[[row for other in self._tabs.values() if other is not tab for row in (*other.held, *other.in_grid)]] = True
         return held
+
+    def _can_be_scored(self) -> bool:
+        """Until classes have a second label, none can be held out, and a random photo would only cost time."""
+        shape = self.session.tree.shape()
+        return bool(shape.complete[self.session.labels].sum() > _LABELS_TO_SCORE * len(shape.leaves))
 
     def _hardest(self, branch: int, free: np.ndarray) -> Iterable[int]:
         if (advice := self.advice) is None:

@@ -149,7 +149,7 @@ def test_semi_inat():
     }
     for name in ("l_train/1/a.jpg", "val/0/b.jpg", "u_train/u.jpg"):
         photo(f"semi/{name}")
-    Path("semi/annotation.json").write_text(json.dumps(content))
+    Path("semi/annotation_v2.json").write_text(json.dumps(content))
     catalogue = read_catalogue(["semi"])
     assert [label.rpartition(">")[2] for label in labels_of(catalogue).values()] == [
         "Parus minor",
@@ -181,3 +181,76 @@ def test_a_tab_separated_file_may_quote_its_tabs_and_line_breaks():
     rows = [["image", "notes", "species"], ["a", "one\ttwo", "fox"], ["b", "one\ntwo", "deer"], ["c", "", "fox"]]
     write_table("labels.tsv", [*rows, ["d", "", "hare"]], delimiter="\t")
     assert labels_of(read(name="labels.tsv")) == {"a": "fox", "b": "deer", "c": "fox", "d": "hare"}
+
+
+TIMELAPSE = "File,RelativePath,DateTime,DeleteFlag,Animal\nIMG_0001.JPG,S1,,,deer\nIMG_0002.JPG,S2,,,bear\n"
+INSIGHTS = "deployment_id,image_id,filename,location,identified_by,genus,species,common_name,sequence_id\n"
+
+
+def test_a_missing_photo_never_labels_another_cameras():
+    for name in ("S1/IMG_0001.JPG", "S1/IMG_0002.JPG"):
+        photo(f"photos/{name}")
+    assert labels_of(read(TIMELAPSE, images="photos")) == {
+        "photos/S1/IMG_0001.JPG": "deer",
+        "photos/S1/IMG_0002.JPG": "",
+        "photos/S2/IMG_0002.JPG": "bear",
+    }
+
+
+def test_inaturalists_photo_ids_are_tried_unless_an_observation_has_the_same():
+    for name in ("901.jpg", "902_medium.jpg", "3.jpg"):
+        photo(f"photos/{name}")
+    rows = [(1, 901, "Parus major"), (2, 902, "Bombini"), (3, 903, "Apis cerana"), (4, 3, "Mentha × piperita")]
+    lines = (f"{key},https://x.invalid/photos/{shot}/medium.jpg,{name}" for key, shot, name in rows)
+    found = by_name(read("\n".join(["id,image_url,scientific_name", *lines]), images="photos"))
+    assert [found[name] for name in ("901.jpg", "902_medium.jpg", "3.jpg")] == ["Parus>Parus major", "", ""]
+
+
+def test_a_formats_group_is_no_level_even_if_the_classes_nest_in_it():
+    rows = [f"IMG_{at}.JPG,S{at // 2},{name}" for at, name in enumerate(["deer", "elk", "fox", "hare"])]
+    catalogue = read("\n".join(["File,RelativePath,Species", *rows]))
+    assert (catalogue.labels.hierarchy.levels, catalogue.groups.tolist()) == (("species",), [0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("reading", [{}, {"levels": ["common_name"]}, {"image_path": "{filename}"}])
+def test_guesses_blanks_and_sequences_hold_under_any_option(reading):
+    Path("sequences.csv").write_text("sequence_id,identified_by,genus,species,common_name\ns1,Ana,Puma,concolor,Puma\n")
+    rows = "D,a,a,a,,,,,s1\nD,b,b,b,Computer vision,Lynx,rufus,Bobcat,s2\nD,c,c,c,Ana,,,Blank,s3\n"
+    found = by_name(read(INSIGHTS + rows, **reading))
+    assert [label.partition(">")[0] for label in found.values()] == ["Puma", "", "Blank"]
+
+
+def test_darwin_cores_qualifier_rank_and_name_all_count():
+    header = [
+        "id",
+        "genus",
+        "specificEpithet",
+        "scientificName",
+        "taxonRank",
+        "identificationQualifier",
+        "associatedMedia",
+    ]
+    rows = [
+        ["1", "Carex", "nigra", "Carex nigra", "species", "cf.", "a"],
+        ["2", "Carex", "", "Carex flacca Schreb.", "species", "", "b"],
+        ["3", "Carex", "", "Carex Dill", "genus", "", "c"],
+    ]
+    write_table("occurrence.txt", [header, *rows], delimiter="\t")
+    assert list(by_name(read(name="occurrence.txt")).values()) == ["Carex", "Carex>Carex flacca", "Carex"]
+
+
+def test_annotation_lists_share_their_class_names():
+    Path("val.txt").write_text("v.jpg 1\n")
+    Path("train.txt").write_text("cat/a.jpg 0\ndog/b.jpg 1\n")
+    assert by_name(read_catalogue(["val.txt", "train.txt"])) == {"a.jpg": "cat", "b.jpg": "dog", "v.jpg": "dog"}
+
+
+def test_label_studios_controls_are_told_apart():
+    def tasks(**answers):
+        results = [{"from_name": key, "type": "choices", "value": {"choices": [name]}} for key, name in answers.items()]
+        return json.dumps([{"data": {"image": "a.jpg"}, "annotations": [{"result": results}]}])
+
+    assert by_name(read(tasks(species="Lion", quality="Good", family="Cats"), "a.json")) == {"a.jpg": "Cats>Lion"}
+    assert by_name(read(tasks(quality="Good", animal="Lion"), "a.json", levels=["animal"])) == {"a.jpg": "Lion"}
+    with pytest.raises(HierMatchError, match="several controls: quality, animal"):
+        read(name="a.json")

@@ -27,6 +27,13 @@ def read_rows(rows, header=HEADER, **reading):
         *("Carex nigra Hook. & Arn.", "Carex nigra de Blainville, 1816", "Carex nigra Müller, 1776", "C. nigra"),
         *("C.nigra", "Carex_nigra", "Carex nigra (Aiton) Willd. ex Kunth", "Carex nigra s.l."),
         *("Carex (Vignea) nigra", "Carex nigra (L.)", "Carex nigra Linnaeus"),
+        *(
+            "Carex nigra L",
+            "Ca. nigra",
+            "Carex nigra Douglas ex Loudon",
+            "Carex nigra (L.) H.Karst.",
+            "Carex nigra Hook. f.",
+        ),
     ],
 )
 def test_spellings_of_one_species(text):
@@ -46,6 +53,7 @@ def test_spellings_of_one_species(text):
             "Carex nigra cf.",
             "nigra or flacca",
         ),
+        *("Carex nigra L.?", "Carex nigra (L.) Reichard / Carex flacca Schreb.", "Carex (cf.) nigra", "Carex L."),
     ],
 )
 def test_doubt_stops_at_the_genus(text):
@@ -55,7 +63,7 @@ def test_doubt_stops_at_the_genus(text):
 
 REAL = [
     *("Lynx lynx", "Lynx lynx carpathicus", "Lynx sp. A", "Lynx sp. 2", "Lynx lynx (Male)", "Lynx lynx 'Alba'"),
-    *("Lynx lynx (L.) Kerr subsp. martinoi", "Eurasian lynx", "Red deer/elk", "Steller's Jay", "Great St. Bernard"),
+    *("Eurasian lynx", "Red deer/elk", "Steller's Jay", "Great St. Bernard"),
     *(
         "USB-A/USB-C",
         "HDMI (2 m)",
@@ -92,11 +100,27 @@ def test_binomials_are_read_without_a_genus_column_whatever_the_heading(heading)
     [
         ("species", ["Leopard", "Leopard gecko", "Deer", "Deer mouse", "Red deer", "Red deer/elk", "Blue tit Juv."]),
         ("title", ["Self portrait", "Self portrait (Rembrandt, 1659)", "Self portrait (Kahlo, 1940)", "Mona Lisa"]),
+        ("species", ["Lion", "Lion cub", "Spotted hyena", "Plains zebra", "Mule deer (M.)", "Mule deer (F.)"]),
+        ("product", ["Pizza", "Pizza margherita", "Pizza marinara", "Camera", "Camera lens", "Action camera"]),
+        ("family", ["Surface Pro, 2019", "Surface Laptop, 2019", "Galaxy Tab S."]),
         ("product", ["Green tea", "Green", "Black tea", "Sweet potato", "Red wine (Rioja, 2015)", "Red wine"]),
     ],
 )
 def test_everyday_names_are_not_taken_for_binomials(heading, names):
     assert read_rows([[name] for name in names], ["image", heading]) == names
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Rosa canina L. × Rosa gallica L.", "Rosa canina × gallica"),
+        ("Rosa canina L. ssp. dumalis (Bechst.) Baker", "Rosa canina subsp. dumalis"),
+        ("Rosa canina Schltdl. f. sp. cubense", "Rosa canina f. sp. cubense"),
+        *((f"Rosa canina {rest}",) * 2 for rest in ("L. Italica Group", "Mr. Lincoln", "Borkh. Gala", "L. agg.")),
+    ],
+)
+def test_what_follows_an_author_is_kept(text, name):
+    assert read_species(text, "Rosa") == Name(name)
 
 
 def test_a_tautonym_is_a_species_and_a_repeated_genus_is_not():

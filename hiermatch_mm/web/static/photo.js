@@ -98,7 +98,7 @@ function finished() {
 const near = () => view.candidates[0]?.path ?? [];
 const skip = () => decide({ kind: "skip" }, "skipped");
 const discard = () => decide({ kind: "unusable" }, "is unusable");
-const accept = () => proposal ? decide({ kind: "label", ...proposal.choice }, `is ${proposal.step.name}`) : search("");
+const accept = () => proposal && decide({ kind: "label", ...proposal.choice }, `is ${proposal.step.name}`);
 const addClass = async () => label(await add(near()));
 const search = async (text) => label(await pick({ title: "This photo is…", text, photo: view.photo.id, near: near() }));
 
