@@ -2,7 +2,7 @@
 
 The labeller starts with the class tree and no label, and is never wrong. The model is not given the class names.
 Each key and each click is one action. A class that is not on show is searched for: letters are typed until it is
-among the results, and one click takes it.
+among the results, and one click takes it. The model is refitted after every five decisions.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from hiermatch_mm.reports.spreadsheet import write_csv
 from hiermatch_mm.web.page import open_page
 from studies.labeller import STRATEGIES, Labeller
 
-_SHARE, _LAG, _JUDGED_EVERY = 0.95, 2, 1.06
+_SHARE, _LAG, _JUDGED_EVERY = 0.95, 5, 1.1
 Curve = list[tuple[int, float]]
 
 
@@ -54,21 +54,20 @@ class Study:
             settings = {"reading": {"taxonomy": classes}, "backbone": self.backbone, "options": self.options}
             with open_page([photos], Path(folder, "new.csv"), **settings) as page:
                 page.session.order = np.random.default_rng(seed).permutation(page.session.order)
-                page.learner.load(self.loaded)
-                while page.learner.take_turn():
-                    pass
                 given = self.train.labels.as_given()
                 labeller = Labeller(page, [page.session.tree.find(given.path(row)) for row in range(len(given))])
-                judged_at = 20.0
+                judged_at, reached_at = 20.0, np.inf
+                page.learner.load(self.loaded)
                 for number, actions in enumerate(STRATEGIES[strategy](labeller), start=1):
-                    if number % _LAG == 0:  # a refit takes about as long as these decisions do
-                        page.learner.take_turn()
+                    while number % _LAG == 0 and strategy != "random" and page.learner.take_turn():
+                        pass
                     if actions >= judged_at:
                         snapshot, judged_at = page.session.snapshot(), actions * _JUDGED_EVERY
                         assert snapshot.shape.labels is not None
                         classify = self.head.classifier(self.features, snapshot.shape.labels.take(snapshot.labels))
-                        yield actions, self._accuracy(classify(self.new))
-                    if actions >= most:
+                        yield actions, (accuracy := self._accuracy(classify(self.new)))
+                        reached_at = min(reached_at, actions) if accuracy >= _SHARE * self.full else reached_at
+                    if actions >= most and actions > reached_at:
                         return
 
     def _accuracy(self, log_probs: torch.Tensor) -> float:
@@ -122,7 +121,7 @@ def parser() -> Parser:
     parser.add_argument("--strategies", nargs="+", choices=STRATEGIES, default=list(STRATEGIES))
     parser.add_argument("--on", choices=("val", "test"), default="test", help="tune on val only (default: test)")
     parser.add_argument("--seeds", type=count, default=3, help="random orders of the photos (default: 3)")
-    parser.add_argument("--actions", type=count, default=1200, help="when to stop (default: 1200)")
+    parser.add_argument("--actions", type=count, default=400, help="go on to so many at least (default: 400)")
     parser.add_argument("--backbone", help="one encoder in place of the default recipe's")
     parser.add_argument("--plot", metavar="FILE.png")
     parser.add_argument("--json", metavar="FILE.json", help="write the curves")

@@ -6,8 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.evaluation import Decoder
-from hiermatch_mm.features.evidence import Evidence, likeliest_factor, names_seem_to_work, weigh_encoders, weigh_names
+from hiermatch_mm.features.evidence import (
+    MOST_FOR_NAMES,
+    Evidence,
+    likeliest_factor,
+    names_seem_to_work,
+    weigh_encoders,
+    weigh_names,
+)
 from hiermatch_mm.features.linear import LinearHead, name_logits, unit_features
 from hiermatch_mm.features.self_training import HeadSettings, self_train
 from hiermatch_mm.structures import LabelTable
@@ -15,6 +23,7 @@ from hiermatch_mm.structures import LabelTable
 _CELLS = 2**27  # of the table of pseudo-labels, which bounds the memory
 _JUDGED = 1000
 _LABELS_THAT_HALVE = 10
+_LABELS_THAT_SPEAK, _CLASSES_THAT_SPEAK = 4, 20
 
 
 class RidgeHead:
@@ -61,7 +70,7 @@ class RidgeHead:
         names_weight = 0.0
         if self.names is not None:
             zero_shot = name_logits(features[rows[followed]], self.names, self.spans)
-            names_weight = weigh_names(zero_shot[judged], allowed[judged])
+            names_weight = _trust_in_names(zero_shot[judged], allowed[judged], labels, followed[judged], seem_to_work)
             head.names.copy_(self.names)
         given = torch.tensor(labels.values[len(others) :, -1])
         weight, bias, logits = self_train(
@@ -79,6 +88,16 @@ class RidgeHead:
         head.bias.copy_(factor * (bias - mean @ weight))
         head.names_weight.fill_(factor * names_left)
         return head, Evidence(shares.tolist(), None if self.names is None else names_weight, seem_to_work)
+
+
+def _trust_in_names(logits: Tensor, allowed: Tensor, labels: LabelTable, rows: np.ndarray, seem_to_work: bool) -> float:
+    """While classes lack labels, many labels of a few do not speak for the names of all."""
+    if labels.per_class()[-1].all() or not len(rows):
+        return weigh_names(logits, allowed)
+    codes = np.unique(labels.codes()[rows], return_inverse=True)[1]
+    kept = np.flatnonzero(spread_evenly(codes, np.random.default_rng(0))[0] < _LABELS_THAT_SPEAK)
+    shown = min((codes.max() + 1) / min(labels.hierarchy.sizes[-1], _CLASSES_THAT_SPEAK), 1)
+    return float(shown * weigh_names(logits[kept], allowed[kept]) + (1 - shown) * MOST_FOR_NAMES * seem_to_work)
 
 
 def _centre(features: Tensor, labels: LabelTable) -> Tensor:

@@ -53,6 +53,7 @@ def self_train(
         means = (given_sums - mean[:, None] * given_sizes) / given_sizes.clamp(min=1)
         logits = (own - mean) @ Ridge(inputs[count:] - mean, _FIRST_PENALTY).solve(means)
         logits *= _FIRST_SHARPNESS * settings.sharpness / _typical_lead(logits)
+        logits *= float((given_sizes > 0).float().mean()) ** 2  # or a few labelled classes would draw all images
         prior = prior + logits  # they stay in every round, or many pseudo-labels could carry a class away
 
     def pseudo_label(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
 
 from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.evaluation import Decoder
@@ -20,7 +21,9 @@ from hiermatch_mm.web.kinship import with_unseen
 from hiermatch_mm.web.session import NONE, Snapshot
 
 _FITTED, _POOL, _QUEUE, _NEIGHBOURS = 5000, 2500, 60, 5
-_EXPLORING = 8.0
+_DIRECTIONS, _DAMPING, _SMOOTHED, _EXPLORING = 256, 0.35, 10, 8.0
+
+_HUMILITY = 0.55  # a head is too sure of photos whose pseudo-labels it was fitted on
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +61,21 @@ class Advice:
         """Return the candidates to ask about first. Both arguments are masks."""
         rng = np.random.default_rng(self.snapshot.version)
         pool, done = (rng.permutation(np.flatnonzero(mask & self.ready))[:_POOL] for mask in (candidates, covered))
+        # A photo stands for the mean of its neighbours, in which pose and background count for less than the class.
+        vectors = normalize(self.vectors(np.concatenate([pool, done])) @ self._whitening)
+        count = min(len(vectors) // (2 * max(len(self.unseen), 2)), _SMOOTHED)
+        if count > 1:
+            near = torch.cat([(part @ vectors.T).topk(count).indices for part in vectors.split(1024)])
+            vectors = normalize(embedding_bag(near, vectors))
         need = torch.from_numpy(self.need[pool])
-        return pool[choose_varied(self.vectors(pool), need, self.vectors(done), _QUEUE)].tolist()
+        return pool[choose_varied(vectors[: len(pool)], need, vectors[len(pool) :], _QUEUE)].tolist()
 
     def probabilities(self, row: int, label: int) -> np.ndarray | None:
         """Return each node's probability for a photo, given that it lies under `label`."""
         if self.classify is None or not self.ready[row]:
             return None
         shape = self.snapshot.shape
-        lineages, log_probs = shape.lineages[shape.leaves], self.classify(self.features[row : row + 1])[0]
+        lineages, log_probs = shape.lineages[shape.leaves], _HUMILITY * self.classify(self.features[row : row + 1])[0]
         allowed = (lineages == label).any(axis=1)
         leaves = (
             log_probs.double().masked_fill(~torch.from_numpy(allowed), -torch.inf).softmax(dim=0).nan_to_num().numpy()
@@ -81,9 +90,17 @@ class Advice:
         """Some photos of each class and some others, as their finest classes or -1, and their vectors."""
         labels, rows = self.snapshot.shape.labels, np.flatnonzero(self.ready & self.snapshot.usable)
         if labels is None:
-            return rows[:0], self.vectors(rows[:0])
+            rows = rows[:: len(rows) // _FITTED + 1]
+            return np.full(len(rows), -1), self.vectors(rows)
         rows = sample_to_fit(labels := labels.take(self.snapshot.labels), rows)
         return labels.values[rows, -1], self.vectors(rows)
+
+    @cached_property
+    def _whitening(self) -> Tensor:
+        """Projects onto the photos' main directions, and damps the strongest, which tell only coarse classes apart."""
+        sample = self.landmarks[1][:: len(self.landmarks[1]) // _POOL + 1]
+        variances, axes = (found[..., -_DIRECTIONS:] for found in torch.linalg.eigh(sample.T @ sample / len(sample)))
+        return axes / (variances.clamp(min=0) + variances.mean() + 1e-6) ** _DAMPING
 
     def _likeness(self, row: int) -> np.ndarray:
         classes, vectors = self.landmarks

@@ -5,7 +5,7 @@ import torch
 
 from hiermatch_mm.web.advice import Advice
 
-_POOL, _CORE, _LARGEST, _MOST = 3000, 4, 24, 24
+_POOL, _CORE, _LARGEST, _MOST = 3000, 4, 24, 12
 _GAP = 0.15
 
 
@@ -27,7 +27,7 @@ def strange_clusters(advice: Advice, candidates: np.ndarray, labelled: np.ndarra
         if len(clusters) < _MOST and not taken[near[seed, :_CORE]].any():
             members = near[seed][~taken[near[seed]]]
             likeness = vectors[members] @ centres[seed]
-            members = members[(likeness > to_known[members] + _GAP) & (likeness > 0.7 * likeness[0])]
+            members = members[(likeness > to_known[members] + _GAP) & (likeness > 0.8 * likeness[0])]
             if len(members) >= _CORE:
                 taken[members] = True
                 clusters.append(pool[members.numpy()].tolist())

@@ -53,7 +53,11 @@ class Screens:
             leaves = leaves[np.argsort(-chances[leaves], kind="stable")]
         nodes = leaves[:CANDIDATES].tolist() if chances is not None or len(leaves) <= CANDIDATES else []
         if not picked and label:
-            nodes = [label, *(node for node in nodes if node != label)][:CANDIDATES]
+            rivals = [
+                rival for doubted, _, rival, _ in self.learner.review.doubts if doubted == row and shape.live[rival]
+            ]
+            nodes = list(dict.fromkeys([label, *rivals, *nodes]))[:CANDIDATES]
+            chances = None  # they are of a model that has learnt this label
         return {
             "photo": self._tile(row),
             "picked": picked,
@@ -173,7 +177,7 @@ class Screens:
     def _why(self, row: int, picked: str, nodes: list[int], chances: np.ndarray | None) -> str:
         names = [self.tree.paths[node][-1] for node in nodes]
         if not picked:
-            return "A model that never saw this label prefers another class. Keep the label, or correct it."
+            return "Keep its label, or correct it. The second class is the one that the model would give it."
         if picked == RANDOM:
             return "Picked at random, so that the score stays honest."
         if (ruled_out := self.session.ruled_out[row]) != NONE:

@@ -92,3 +92,12 @@ def test_any_labels_give_probabilities(seed):
     names = torch.tensor(rng.normal(size=(hierarchy.sizes[-1], 6)) * rng.integers(2)).float()
     probs = RidgeHead([slice(0, 2), slice(2, 6)], names).classifier(features, labels)(torch.randn(5, 6)).exp()
     assert torch.allclose(probs.sum(dim=1), torch.ones(5))
+
+
+@pytest.mark.parametrize("labelled", [[0, 30], range(40)])
+def test_the_first_labels_do_not_spoil_what_the_names_give(labelled):
+    data = Clusters([30] * 20, spread=1.5)
+    head, truth = RidgeHead(data.spans, 0.1 * data.names), data.labels(30)  # real names' cosines differ this little
+    none, few = (truth.truncate(2 * np.isin(np.arange(600), rows)) for rows in ([], labelled))
+    before, after = (data.accuracy(head.classifier(data.features, labels)) for labels in (none, few))
+    assert after > before - 0.02

@@ -82,6 +82,11 @@ def test_one_photo_by_keyboard_and_after_a_kill(tmp_path, chromium):
         name = tab.name
         tab.type("x>", ("#message", "is <b>x</b>"))
         assert saved()[name][:3] == ("Canidae", "'=1+1", "<b>x</b>")
+        name, other = tab.name, JAGUAR if truth[tab.name] == LYNX else LYNX
+        tab.page.keyboard.type(other[-1])
+        expect(tab("#results button")).to_have_count(2)  # this time, Enter comes after the results
+        tab.type("", ("#message", name))
+        assert saved()[name][:3] == other
         name = tab.name
         tab.press("+")
         tab.type("<img src=x>", ("#message", "is <img src=x>"))
@@ -96,7 +101,7 @@ def test_one_photo_by_keyboard_and_after_a_kill(tmp_path, chromium):
 
     with command("labels.csv") as (_, address):
         tab = Tab(chromium, address)
-        expect(tab("#status")).to_contain_text("5 labels in new.csv")
+        expect(tab("#status")).to_contain_text("6 labels in new.csv")
         while tab(".frame").count():
             assert tab.name not in before
             tab.press("ArrowRight")

@@ -3,7 +3,7 @@
 export const byId = (id) => document.getElementById(id);
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
-export const percent = (share) => (share === null ? "" : `${Math.round(100 * share)}%`);
+export const percent = (share) => (share === null ? "" : `${Math.min(Math.round(100 * share), 99)}%`);
 export const photoUrl = (id, size) => `photos/${id}/${size}`;
 
 function filled(node, attributes, children) {
@@ -39,9 +39,15 @@ export function show(...children) {
   byId("screen").focus();
 }
 
+/** Until a dialog's answer has been handed on, keys are not the screen's: not even the Enter that closed it. */
+export let isAsking = false;
+
 /** Opens a dialog, and resolves to its return value. */
-export function ask(dialog) {
+export async function ask(dialog) {
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+  isAsking = true;
+  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  isAsking = false;
+  return dialog.returnValue;
 }

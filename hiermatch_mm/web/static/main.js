@@ -1,7 +1,7 @@
 // The header, the keys, and the way from one screen to another.
 
 import { alone, call, remember, state } from "./calls.js";
-import { ask, byId, count, counted, say } from "./dom.js";
+import { ask, byId, count, counted, isAsking, say } from "./dom.js";
 import * as grid from "./grid.js";
 import * as photo from "./photo.js";
 import { pick } from "./picker.js";
@@ -15,7 +15,7 @@ const tabs = [...document.querySelectorAll("nav button")];
 async function go(name, wanted) {
   await screens[name].open(wanted);
   state.screen = name;
-  for (const tab of tabs) tab.ariaCurrent = tab.dataset.screen === name ? "page" : null;
+  for (const tab of tabs) tab.ariaCurrent = tab.dataset.screen === (wanted?.then ? "review" : name) ? "page" : null;
 }
 
 const turn = (by) => () => alone(() => {
@@ -57,7 +57,7 @@ async function readStatus() {
 async function watch() {
   try {
     if (!document.hidden) await readStatus();
-    if (!document.hidden && document.body.ariaBusy !== "true" && !document.querySelector("dialog[open]")) await screens[state.screen].refresh();
+    if (!document.hidden && document.body.ariaBusy !== "true" && !isAsking) await screens[state.screen].refresh();
     setTimeout(watch, 1000);
   } catch (error) {
     say(error.message, true);
@@ -66,7 +66,7 @@ async function watch() {
 }
 
 function onKey(event) {
-  if (document.querySelector("dialog[open]") || event.target.matches("select") || !state.status) return;
+  if (isAsking || event.target.matches("select") || !state.status) return;
   const isControl = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   if (isControl && !(event.key === "z" && !event.altKey && !event.shiftKey)) return;
   // Enter and Space press a button that has the focus, but on a tile of the grid they are the screen's.

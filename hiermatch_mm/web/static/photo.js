@@ -2,7 +2,7 @@
 
 import { alone, call, done } from "./calls.js";
 import { Proposal, classButton } from "./classes.js";
-import { button, byId, counted, element, empty, photoUrl, say, show } from "./dom.js";
+import { button, byId, counted, element, empty, isAsking, photoUrl, say, show } from "./dom.js";
 import { add, pick } from "./picker.js";
 import { Frame } from "./zoom.js";
 
@@ -24,7 +24,7 @@ export async function refresh() {
   const shown = view;
   if (shown.photo && (shown.candidates.length || !shown.picked)) return;
   const next = await call("photo", shown.photo ? { photo: shown.photo.id, picked: shown.picked } : {});
-  if (view !== shown || !byId("screen").querySelector(".one, .finished")) return;
+  if (view !== shown || isAsking || !byId("screen").querySelector(".one, .finished")) return;
   if (!shown.photo && next.photo) await alone(open);
   else if (next.candidates?.length) {
     view = { ...shown, candidates: next.candidates };
