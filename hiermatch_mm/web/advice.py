@@ -61,12 +61,9 @@ class Advice:
         """Return the candidates to ask about first. Both arguments are masks."""
         rng = np.random.default_rng(self.snapshot.version)
         pool, done = (rng.permutation(np.flatnonzero(mask & self.ready))[:_POOL] for mask in (candidates, covered))
-        # A photo stands for the mean of its neighbours, in which pose and background count for less than the class.
         vectors = normalize(self.vectors(np.concatenate([pool, done])) @ self._whitening)
         count = min(len(vectors) // (2 * max(len(self.unseen), 2)), _SMOOTHED)
-        if count > 1:
-            near = torch.cat([(part @ vectors.T).topk(count).indices for part in vectors.split(1024)])
-            vectors = normalize(embedding_bag(near, vectors))
+        vectors = smoothed(vectors, count)[0] if count > 1 else vectors
         need = torch.from_numpy(self.need[pool])
         return pool[choose_varied(vectors[: len(pool)], need, vectors[len(pool) :], _QUEUE)].tolist()
 
@@ -137,6 +134,12 @@ def advise(
     centre = features[rows[:: len(rows) // _POOL + 1]].mean(dim=0)
     scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
     return Advice(snapshot, features, ready, spans, classify, guesses, confidence, need, unseen, trust, centre, scales)
+
+
+def smoothed(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the mean of each photo's nearest ones, in which pose and background count for less, and their rows."""
+    near = torch.cat([(part @ vectors.T).topk(count).indices for part in vectors.split(1024)])
+    return normalize(embedding_bag(near, vectors)), near
 
 
 def sample_to_fit(labels: LabelTable, rows: np.ndarray) -> np.ndarray:
