@@ -9,20 +9,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.labels.names import fold_heading
+from hiermatch_mm.labels.names import fold, fold_heading
 from hiermatch_mm.structures import UNKNOWN, LabelTable
 
 _POOL, _NEIGHBOURS, _CHUNK = 50_000, 400, 1024
+_NO_TAXA = ("blank", "empty", "nothing", "none", "other", "background", "human", "person", "people", "vehicle")
 _WIDTH = 0.3  # the fall in cosine over which likeness falls by a factor of e
 
 
 def to_complete(labels: LabelTable) -> LabelTable:
     """Take the finest level off the labels that an expert could add to.
 
-    A branch that ends early is complete, unless none goes further, or it is a genus or the like without its species.
+    A branch that ends early is complete, unless none goes further, or it is a taxon that lacks its species.
     """
-    given = labels.as_given()
-    is_open = (given.counts[-1] == 0) | ((fold_heading(labels.hierarchy.levels[-1]) == "species") & (given.depths > 1))
+    given, tree = labels.as_given(), labels.hierarchy
+    is_taxon = np.array([fold(name) not in _NO_TAXA for name in tree.names[0]])[given.values[:, 0]] | (given.depths > 1)
+    is_open = (given.counts[-1] == 0) | ((fold_heading(tree.levels[-1]) == "species") & is_taxon)
     return labels.truncate(np.where(is_open, given.depths, labels.depths))
 
 

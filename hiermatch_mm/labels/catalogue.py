@@ -211,7 +211,7 @@ def _entries(
     group_of, group_numbers = dict[str, int](), dict[str, int]()
     for at, (source, part, placed) in enumerate(zip(sources, parts, paths, strict=True)):
         base = source.path.parent.parent if source.path.parent.is_file() else source.path.parent  # beside a zip
-        locate = Locator([*filter(None, [folder]), base])
+        locate = Locator([*filter(None, [base, folder] if source.suggested else [folder, base])])
         find = Finder((row[1] for row in source.rows if needs_finding(row[1])), locate, folder)
         keys = ((cell, fold(cell)) for cell in set((source.groups or {}).values()))
         group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}

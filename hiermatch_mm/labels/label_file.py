@@ -7,10 +7,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
-from hiermatch_mm.labels import decisions
+from hiermatch_mm.labels.cells import padded, without_formula_errors
 from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, is_upper_level, named_columns
+from hiermatch_mm.labels.decision_table import read_decision_table
+from hiermatch_mm.labels.decisions import HEADINGS
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
-from hiermatch_mm.labels.records import MAX_IMAGES, PART_NAMES, Cells, Problems, Record, Records
+from hiermatch_mm.labels.records import PART_NAMES, Cells, Problems, Record, Records
 from hiermatch_mm.labels.table import Frame, Table, read_table
 from hiermatch_mm.labels.table_formats import as_plain, format_of
 from hiermatch_mm.labels.text_lists import read_path_list
@@ -24,9 +26,7 @@ _ABOUT_HEADINGS = (("commonname", "vernacularname"), ("description",))
 _CLASS_HEADINGS = (*RANKS, *LABEL_HEADINGS, "name", "classes", "classname", "category", "product")
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
 _PATH_PART = re.compile(r">(?:\s*>(?=[\d=]))?(?:</?[A-Za-z]\w*>|[^>])*")  # those of ">5 mm" and <b> are text
-# #REF!, #VALUE!, #DIV/0! and the rest, in any language of Excel's, and LibreOffice's own. #N/A means "unknown".
-_FORMULA_ERROR = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#GETTING_DATA|Err:\d{3}")
-_SAMPLE, _SHARED = 20_000, 100_000
+_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -58,26 +58,26 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
 
     wanted = "a column named image, path or filename. To build the path from other columns, give --image-path"
     table = _with_species(source if isinstance(source, Table) else read_table(source, is_header, wanted))
-    if kind := format_of(table.header, reading.image_path):
+    if _all_or_none(table, ("image", *HEADINGS)):
+        return read_decision_table(table, tree_levels or levels, speller, problems)
+    advice = _all_or_none(table, _SUGGESTION_HEADINGS)
+    if kind := None if advice else format_of(table.header, reading.image_path):
         table = as_plain(table, kind, levels or tree_levels or (), group, problems.notices)
     if (kind and kind.group) or isinstance(source, Table):  # then it is no level, even if the classes nest in it
         group = group or "group"
     path, table.has_images = table.path, True
     image_columns = [column for heading in IMAGE_HEADINGS if (column := table.find(heading)) is not None]
     image, split = image_columns[0], table.find("split")
-    rows = _padded(table, problems)
+    rows = padded(table, problems)
     rows = _with_arrows(table, rows)
-    advice, marks = (_all_or_none(table, headings) for headings in (_SUGGESTION_HEADINGS, decisions.HEADINGS))
-    ours = (*advice, *marks, table.find("thumbnail") if advice else None)
+    ours = (*advice, table.find("thumbnail") if advice else None)
     others = [at for at in range(len(table.header)) if at not in (*image_columns, split, *ours)]
-    if marks and not (levels or tree_levels):
-        levels = table.header[image + 1 : marks[0]]
     grouping = _group_column(table, rows, others, group, levels or tree_levels, speller)
     others = [at for at in others if at != grouping]
     columns, names = _choose(table, rows, others, levels, tree_levels, speller, problems)
     if advice and table.find("thumbnail") is not None:  # a workbook from `suggest`, with its one column of paths
         columns, names = [table.find("label")], None
-    rows = _without_formula_errors(table, rows, [image, split, grouping, *columns], speller, problems)
+    rows = without_formula_errors(table, rows, [image, split, grouping, *columns], speller, problems)
     _require_whole_species(table, rows, columns, speller)
     unused = [
         table.header[at]
@@ -100,8 +100,7 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
                 problems.errors.append(f"{path}, row {number}: it has labels but no image.")
 
     found = Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
-    found.suggested = bool(advice or marks)
-    found.decisions = _decisions(table, rows, marks, problems) if marks else None
+    found.suggested = bool(advice)
     if grouping is not None:
         found.groups = {number: cells[grouping] for number, cells in rows}
     return found
@@ -112,11 +111,11 @@ def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: S
     if isinstance(source, Path) and (listed := read_path_list(source)):
         return listed
     table = _with_species(read_table(source, None, "the names of the levels"))
-    rows = _with_arrows(table, _padded(table, problems))
+    rows = _with_arrows(table, padded(table, problems))
     about = [next((at for at in map(table.find, headings) if at is not None), None) for headings in _ABOUT_HEADINGS]
     others = [at for at in range(len(table.header)) if at not in about] or range(len(table.header))
     columns, names = _choose(table, rows, others, levels, None, speller, problems)
-    rows = _without_formula_errors(table, rows, [*columns, *about], speller, problems)
+    rows = without_formula_errors(table, rows, [*columns, *about], speller, problems)
     if len(table.header) == 1 and not levels and fold_heading(table.header[0]) not in _CLASS_HEADINGS:
         problems.notices.append(
             f"{table.path}: its first row, '{table.header[0]}', is read as the heading, not a class."
@@ -134,18 +133,6 @@ def _all_or_none(table: Table, headings: Sequence[str]) -> list[int]:
     return found if len(found) == len(headings) else []
 
 
-def _decisions(
-    table: Table, rows: list[tuple[int, Cells]], columns: list[int], problems: Problems
-) -> dict[int, decisions.Decision]:
-    found = {}
-    for number, cells in rows:
-        try:
-            found[number] = decisions.read_decision(cells[columns[0]], cells[columns[1]])
-        except ValueError as error:
-            problems.errors.append(f"{table.path}, row {number}: {error}")
-    return found
-
-
 def _with_species(table: Table) -> Table:
     """Darwin Core's specificEpithet is the species, in a table that has no other."""
     if (epithet := table.find("specificEpithet")) is not None and table.find("species") is None:
@@ -160,48 +147,6 @@ def _with_arrows(table: Table, rows: list[tuple[int, Cells]]) -> list[tuple[int,
     if at is None or any(">" in name for name in names) or 2 * sum("|" in name for name in names) <= len(names):
         return rows
     return [(number, (*cells[:at], cells[at].replace("|", ">"), *cells[at + 1 :])) for number, cells in rows]
-
-
-def _padded(table: Table, problems: Problems) -> list[tuple[int, Cells]]:
-    width, rows = len(table.header), []
-    shared: dict[str, str] = {}  # class names repeat, and need only be held once
-    for number, cells in table.rows:
-        if len(cells) != width:
-            if extra := [cell for cell in cells[width:] if cell.strip()]:
-                cause = f"'{extra[0]}' is under no heading. Does a name with a comma need quotes?"
-                problems.errors.append(f"{table.path}, row {number}: {cause}")
-                continue
-            cells = [*cells, *[""] * width][:width]
-        if len(shared) > _SHARED:  # mostly image names, which never repeat
-            shared.clear()
-        rows.append((number, tuple(map(shared.setdefault, cells, cells))))
-        if len(rows) > MAX_IMAGES:
-            require(False, f"{table.path} has more than the limit of {MAX_IMAGES:,} rows.")
-    if not rows:
-        problems.raise_errors()
-    require(rows, f"{table.path} has no rows under its header.")
-    return rows
-
-
-def _without_formula_errors(
-    table: Table, rows: list[tuple[int, Cells]], columns: Sequence[int | None], speller: Speller, problems: Problems
-) -> list[tuple[int, Cells]]:
-    """Report each cell in use that holds a spreadsheet's error, in a workbook or in a CSV saved from one."""
-    broken = set()
-    for at in (at for at in columns if at is not None):
-        marked = {cells[at] for _, cells in rows if "#" in cells[at] or "Err:" in cells[at]}
-        errors = {cell for cell in marked if _FORMULA_ERROR.fullmatch(cell.strip())}
-        errors = {cell for cell in errors if not speller.is_unknown(fold(cell))}
-        for number, cells in rows if errors else ():
-            if cells[at] in errors:
-                from openpyxl.utils import get_column_letter
-
-                broken.add(number)
-                problems.errors.append(
-                    f"{table.path}, row {number}: cell {get_column_letter(at + 1)}{number} holds {cells[at].strip()}, "
-                    "the error of a formula. Mend it or clear it."
-                )
-    return [row for row in rows if row[0] not in broken] if broken else rows
 
 
 def _group_column(

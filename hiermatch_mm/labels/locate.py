@@ -1,6 +1,7 @@
 """Finding image files: by walking folders, and from the paths that a label file gives."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,8 +69,13 @@ def describe_passed_over(root: Path | str, passed_over: Counter[str]) -> list[st
     return notices
 
 
+def as_text(path: str) -> str:
+    """Spell the bytes of a file's name that are no valid text as %E9 and the like. A `Locator` finds it again."""
+    return re.sub("[\udc80-\udcff]", lambda found: f"%{ord(found[0]) - 0xDC00:X}", path)
+
+
 def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", as_text(name)).casefold()
 
 
 class Locator:

@@ -42,14 +42,18 @@ def merge(
         by_file.append(own[0]._replace(label=_common_ancestor([own[0], *rivals])))
 
     kept, *others = sorted(by_file, key=lambda entry: sources[entry.source].suggested)
+    older = kept.label if not sources[kept.source].suggested else ()
     for entry in others:
-        decision = (sources[entry.source].decisions or {}).get(entry.number)
-        if _refines(kept.label, entry.label) and not (decision and decision.kind == CORRECTED):
-            continue
-        if not (_refines(entry.label, kept.label) or sources[entry.source].suggested):
-            here, there = (" > ".join(one.label) for one in (entry, kept))
-            problems.errors.append(f"{place(entry)}: {image} is {here} here, but {there} at {place(kept)}.")
-        kept = entry
+        source, is_answer = sources[entry.source], sources[kept.source].suggested and kept.label != older
+        decision = (source.decisions or {}).get(entry.number)
+        if decision and decision.kind == CORRECTED and not (is_answer and _refines(kept.label, entry.label)):
+            kept = entry
+        elif not (_refines(kept.label, entry.label) or _refines(older, entry.label)):  # else it says nothing new
+            if not (_refines(entry.label, kept.label) or source.suggested):
+                here, there = (" > ".join(one.label) for one in (entry, kept))
+                problems.errors.append(f"{place(entry)}: {image} is {here} here, but {there} at {place(kept)}.")
+            kept = entry
+        older = older if source.suggested else kept.label
     return kept._replace(part=stated[0].part if stated else "")
 
 

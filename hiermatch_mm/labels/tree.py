@@ -79,23 +79,30 @@ def build_tree(
         return given is not None and source.any_level and len(label) == 1 and not is_new_folder
 
     lineages = Lineages(names, speller, given, closed)
-    for source, part in zip(sources, labels, strict=True):
-        if closed and source.decisions and (added := lineages.extend(part.values())):
-            problems.notices.append(f"{source.path} adds {len(added):,} classes to the taxonomy, such as {added[0]}.")
-    resolved = lineages.resolve_and_bridge(
-        label
-        for source, part in zip(sources, labels, strict=True)
-        for label in part.values()
-        if len(label) <= len(names) and not is_bare(source, label)
-    )
     too_deep = LabelError(f"the label has more than the {len(names)} levels {', '.join(names)}.")
+    found: dict[int, dict[Cells, Cells | LabelError]] = {}
+    # A class that the page adds cannot make an older label ambiguous, and an answer to `suggest` may name it.
+    for turn in range(3):
+        own = [at for at, source in enumerate(sources) if turn == source.suggested * (1 + (source.decisions is None))]
+        for at in own if closed and turn == 1 else ():
+            if added := lineages.extend(labels[at].values()):
+                problems.notices.append(
+                    f"{sources[at].path} adds {len(added):,} classes to the taxonomy, such as {added[0]}."
+                )
+        resolved = lineages.resolve_and_bridge(
+            label
+            for at in own
+            for label in labels[at].values()
+            if len(label) <= len(names) and not is_bare(sources[at], label)
+        )
+        for at in own:
+            found[at] = {
+                cells: _flaw(cells)
+                or (lineages.find_anywhere(label[0]) if is_bare(sources[at], label) else resolved.get(label, too_deep))
+                for cells, label in labels[at].items()
+            }
     placed = []
-    for source, part in zip(sources, labels, strict=True):
-        results = {
-            cells: _flaw(cells)
-            or (lineages.find_anywhere(label[0]) if is_bare(source, label) else resolved.get(label, too_deep))
-            for cells, label in part.items()
-        }
+    for source, (_, results) in zip(sources, sorted(found.items()), strict=True):
         placed.append({cells: result for cells, result in results.items() if isinstance(result, tuple)})
         if len(placed[-1]) < len(results):
             problems.errors += [

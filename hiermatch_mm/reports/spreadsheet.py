@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from hiermatch_mm.labels.locate import as_text
 from hiermatch_mm.outputs import Output
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -18,7 +19,8 @@ def as_path(path: str) -> str:
 def path_from(table: Path, image: str) -> str:
     """Spell an image's path from a table's folder if it lies under that, so that both can be moved together."""
     folder = table.resolve().parent
-    return as_path(Path(image).relative_to(folder).as_posix()) if Path(image).is_relative_to(folder) else image
+    is_under = Path(image).is_relative_to(folder)
+    return as_text(as_path(Path(image).relative_to(folder).as_posix()) if is_under else image)
 
 
 def cell(value: str | float | None) -> str:

@@ -126,8 +126,8 @@ class Calls:
             return {"kept": self._session.undo(call.action)}
 
     def again(self, call: Call) -> View:
-        with self._tab(call, changes=True):
-            return {"action": self._session.ask_again()}
+        with self._tab(call, changes=True) as tab:
+            return {"action": self._session.ask_again(tab.branch)}
 
     def model(self, call: Call) -> View:
         require(not self._screens.learner.failure, self._screens.learner.failure)

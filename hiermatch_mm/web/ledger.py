@@ -42,7 +42,7 @@ class Ledger:
         self._version = self._version_on_disk()
         try:
             if self._version:
-                self._read(Locator([*filter(None, [images]), self.path.parent]))
+                self._read(Locator([self.path.parent, *filter(None, [images])]))
         except BaseException:
             self.close()
             raise
@@ -96,4 +96,4 @@ class Ledger:
 def _line(cells: Sequence[str]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerow(cells)
-    return text.getvalue().encode(errors="surrogateescape")
+    return text.getvalue().encode()

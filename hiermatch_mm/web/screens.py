@@ -39,7 +39,7 @@ class Screens:
 
     def next_photo(self, tab: Tab) -> View:
         if not (rows := self.queues.deal(tab)):
-            passed = self.session.incomplete() & self.queues.in_branch(tab.branch, self.queues.advice)
+            passed = self.session.incomplete(tab.branch) & self.queues.in_branch(tab.branch, self.queues.advice)
             return {"photo": None, "passed": int(passed.sum())}
         return self.photo(rows[0], tab.held[rows[0]]) | {"next": rows[1:]}
 
@@ -78,7 +78,7 @@ class Screens:
         classes = lines[np.arange(len(rows)), (lines >= 0).sum(axis=1) - 1]
         labels, ruled_out = session.labels[rows, None], session.ruled_out[rows, None]
         is_news = (lines == labels).any(axis=1) & (classes != labels[:, 0])
-        is_open = ~((lines == ruled_out) & (ruled_out != NONE)).any(axis=1) & (session.passed_in[rows] == NONE)
+        is_open = ~((lines == ruled_out) & (ruled_out != NONE)).any(axis=1) & (session.passed_in[rows] != tab.branch)
         kept = is_news & is_open & shape.live[classes] & (shape.under(tab.branch)[classes] | bool(node))
         rows, classes = rows[kept], classes[kept]
         sure = advice.confidence[rows, min(depth, advice.confidence.shape[1]) - 1]
@@ -99,7 +99,7 @@ class Screens:
             for row, label, rival, chance in self.learner.review.doubts
             if session.labels[row] == label and not session.reviewed[row] and (under[label] or under[rival])
         ]
-        is_open = session.incomplete() & (session.passed_in == NONE) & (session.ruled_out == NONE)
+        is_open = session.incomplete() & (session.passed_in != tab.branch) & (session.ruled_out == NONE)
         is_open &= self.queues.in_branch(tab.branch, self.queues.advice)
         clusters = ([row for row in rows if is_open[row]] for rows in self.learner.clusters)
         return {

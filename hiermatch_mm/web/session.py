@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hiermatch_mm.errors import require
 from hiermatch_mm.labels import Catalogue
 from hiermatch_mm.labels.decisions import (
     CONFIRMED,
@@ -97,13 +96,15 @@ class Session:
             arrays = (self.labels, self.usable, self.picks, self.ruled_out)
             return Snapshot(self.version, self.tree.shape(), *(array.copy() for array in arrays))
 
-    def incomplete(self) -> np.ndarray:
-        """Whether each is a training photo that could get a finer label."""
-        return self.usable & self.is_training & ~self.tree.shape().complete[self.labels]
+    def incomplete(self, branch: int = ROOT) -> np.ndarray:
+        """Whether each is a training photo that could get a finer label. A chosen branch may be divided."""
+        is_open = ~self.tree.shape().complete
+        is_open[branch] |= self.tree.may_deepen or len(self.tree.paths[branch]) < len(self.tree.levels)
+        return self.usable & self.is_training & is_open[self.labels]
 
     def waiting(self, branch: int) -> np.ndarray:
-        """Whether each is still to be asked about. What was passed on everywhere may yet suit a specialist."""
-        return self.incomplete() & ((self.passed_in == NONE) | ((self.passed_in != branch) & (branch != ROOT)))
+        """Whether each is still to be asked about. What one person passed on may suit another."""
+        return self.incomplete(branch) & (self.passed_in != branch)
 
     def leave_out(self, rows: Iterable[int]) -> None:
         """These photos cannot be read."""
@@ -119,6 +120,8 @@ class Session:
         """Give one photo the class that was chosen for it. Returns the action's number, as all decisions do."""
         was, now = self.marks.get(row, Mark()), int(self.labels[row])
         is_review = not picked
+        if not is_review and node != now and self.tree.refines(now, node):  # being less sure contradicts nothing
+            return self.skip(row, branch)
         is_correction = was.kind == CORRECTED or not self.tree.refines(node, now)
         kind = CORRECTED if is_correction else CONFIRMED if is_review else LABELLED
         picked = PICKS[self.picks[row]] if is_review else picked
@@ -141,14 +144,15 @@ class Session:
     def discard(self, row: int) -> int:
         return self._commit({row: Mark(kind=UNUSABLE)})
 
-    def ask_again(self) -> int:
-        """Put back into the queue all that was passed on."""
-        rows = np.flatnonzero(self.incomplete() & (self.passed_in != NONE)).tolist()
+    def ask_again(self, branch: int) -> int:
+        """Put back into a branch's queue all that was passed on there."""
+        rows = np.flatnonzero(self.incomplete(branch) & (self.passed_in == branch)).tolist()
         return self._commit({row: self.marks[row]._replace(passed_in=NONE) for row in rows})
 
     def undo(self, action: int) -> int:
         """Take an action back, except for photos that have been decided again since. Returns how many those are."""
-        require(action in self._actions, "That cannot be undone any more.")
+        if action not in self._actions:  # a copy of the tab has undone it
+            return 0
         steps = self._actions[action]
         restored = {row: before for row, (before, after) in steps.items() if self.marks.get(row) == after}
         self._save(restored)

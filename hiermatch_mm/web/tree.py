@@ -8,6 +8,8 @@ import numpy as np
 
 from hiermatch_mm.errors import require
 from hiermatch_mm.evaluation.selection import to_complete
+from hiermatch_mm.labels.cells import FORMULA_ERROR
+from hiermatch_mm.labels.cleaning import Cleaner
 from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, tidy
 from hiermatch_mm.labels.records import MAX_LEVELS
 from hiermatch_mm.structures import Description, Hierarchy, LabelTable
@@ -81,6 +83,9 @@ class ClassTree:
         for name in names:
             require(len(name) <= MAX_NAME_LENGTH, f"A name can have at most {MAX_NAME_LENGTH} characters.")
             require(not self._speller.lacks_name(name), f"'{name}' means unknown. Leave that level empty.")
+            require(not FORMULA_ERROR.fullmatch(name), f"'{name}' would be read as a spreadsheet's error.")
+        if len(self.paths[self.find(names)]) < len(names):
+            self._require_read_as_typed(names)
         self.levels += [f"level{level + 1}" for level in range(len(self.levels), len(names))]
         return self._add(names)
 
@@ -101,6 +106,17 @@ class ClassTree:
         if self._shape is None or self._shape[0] != added:
             self._shape = added, self._make_shape(np.array([True] * self._listed + added))
         return self._shape[1]
+
+    def _require_read_as_typed(self, names: list[str]) -> None:
+        """`fit` reads the table by the rules for biological names."""
+        levels = [*self.levels, *[""] * (len(names) - len(self.levels))]
+        kin = (node for node in np.flatnonzero(self.shape().live)[1:] if self.paths[node][0] == names[0] or node < 1000)
+        typed = Counter({tuple(names): 0} | {self.paths[node]: 1 for node in kin})
+        read = Cleaner(levels, typed, None, self._speller, {}, {}).clean()[tuple(names)]
+        now = " > ".join(filter(None, read))
+        require(
+            fold(now) == fold(" > ".join(names)), f"'{names[-1]}' would be read as '{now or 'unknown'}'. Choose that."
+        )
 
     def _add(self, path: Sequence[str]) -> int:
         node = ROOT

@@ -8,7 +8,7 @@ import pytest
 
 from hiermatch_mm.apis import check
 from hiermatch_mm.errors import HierMatchError
-from hiermatch_mm.labels import label_file, read_catalogue, records, tree
+from hiermatch_mm.labels import cells, read_catalogue, records, tree
 from tests.support.photos import labels_of, photo, read, write_table
 
 ROWS = [
@@ -324,7 +324,7 @@ def test_a_file_that_cannot_be_used(name, content, message):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(label_file, "MAX_IMAGES"), (tree, "MAX_CLASSES"), (tree, "MAX_LEVELS"), (records, "MAX_FILE_BYTES")],
+    [(cells, "MAX_IMAGES"), (tree, "MAX_CLASSES"), (tree, "MAX_LEVELS"), (records, "MAX_FILE_BYTES")],
 )
 def test_limits_are_enforced(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)

@@ -10,8 +10,9 @@ import pytest
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.web.ledger import Ledger
-from tests.support.page import client
-from tests.support.photos import ANIMALS, LEVELS, contents, labels_of, table, write_animals, write_table
+from hiermatch_mm.web.page import open_page
+from tests.support.page import Client, client
+from tests.support.photos import ANIMALS, LEVELS, TINY, contents, labels_of, photo, table, write_animals, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
 LION, JAGUAR, LYNX, WOLF, ODD = ANIMALS
@@ -100,7 +101,7 @@ def test_any_decisions_and_undos_are_the_same_after_a_restart(seed, truth):
                 done = page("confirm", names=path, ticked=[page.shown(name)], unticked=[page.shown(other)])
                 state[name] = state[name] if state[name].startswith(">".join(path)) else ">".join(path)
             elif kind == "l":
-                done, state[name] = page.decide(name, *path), ">".join(path)
+                done, state[name] = page.decide(name, *path, picked=""), ">".join(path)
             else:
                 done = page.decide(name, kind="skip" if kind == "s" else "unusable")
                 state = {key: label for key, label in state.items() if kind == "s" or key != name}
@@ -128,6 +129,9 @@ def test_an_undone_class_is_gone():
         (["Felidae", "", "x"], "no gap"),
         (["a", "b", "c", "d"], "at most 3 levels"),
         (["Felidae", "sp."], "means unknown"),
+        (["Felidae", "Panthera", "cf. leo"], "would be read as 'Felidae > Panthera'"),
+        (["Felidae", "Felidae", "kitten"], "would be read as"),
+        (["#REF!"], "spreadsheet's error"),
     ],
 )
 def test_a_class_that_fit_would_misread_is_refused(names, cause):
@@ -184,3 +188,50 @@ def test_no_other_file_is_taken_for_the_output(out, cause):
     with pytest.raises(HierMatchError, match=cause):
         Ledger(Path(out), ["labels.csv"], None)
     assert contents(".") == before
+
+
+def test_being_less_sure_in_the_queue_keeps_a_finer_label():
+    with client(learning=False) as page:
+        page.decide("0_6.png", "Felidae")
+    assert fitted_labels()["0_6.png"] == "Felidae>Panthera"
+
+
+@pytest.mark.parametrize(
+    ("rows", "reading", "photo_name", "names"),
+    [
+        ([["image", "kind"], ["a", "x"], ["b", ""]], {"image_path": "in/{image}.png"}, "in/b.png", ["x"]),
+        ([["image", "kind"], ["in/a.png", "x"], ["in/b.png", ""]], {}, "in/b.png", ["c|d >5 mm"]),
+        ([["image", "kind"], ["b.png", "x"]], {"images": "in"}, "in/site/b.png", ["y"]),
+        ([["image", "kind"], ["b.png", "x"]], {"images": "in"}, "in/caf\udce9.png", ["Möwe"]),
+        (
+            [["image", "label"], ["in/a.png", "leo"], ["in/b.png", ""]],
+            {"taxonomy": "tree.csv"},
+            "in/b.png",
+            ["B", "leo"],
+        ),
+    ],
+)
+def test_a_decision_is_read_back_as_it_was_made(rows, reading, photo_name, names):
+    for name in ("in/a.png", "in/b.png", "in/site/b.png", "in/caf\udce9.png"):
+        photo(name)
+    write_table("tree.csv", [["kind", "product"], ["A", "leo"]]), write_table("first.csv", rows)
+    with open_page(["first.csv"], Path("in/site/new.csv"), reading=reading, **TINY) as opened:
+        page, before = Client(opened), labels_of(read_catalogue(["first.csv"], **reading))
+        page.decide(photo_name, *names)
+    assert labels_of(read_catalogue(["first.csv", "in/site/new.csv"], **reading)) == before | {
+        photo_name: ">".join(names)
+    }
+
+
+@pytest.mark.parametrize("order", [["new.csv", "todo.csv"], ["todo.csv", "new.csv"]])
+def test_an_unanswered_suggestion_leaves_a_correction_alone(order):
+    write_table("todo.csv", [["image", *LEVELS, "ask_about", "candidates"], ["photos/0_2.png", "Felidae"]])
+    with client(learning=False) as page:
+        page.decide("0_2.png", *WOLF)
+    assert labels_of(read_catalogue(["labels.csv", *order]))["photos/0_2.png"] == ">".join(WOLF)
+
+
+def test_a_table_whose_decisions_were_all_undone_changes_nothing():
+    with client(learning=False) as page:
+        page("undo", action=page.decide("0_3.png", *LION)["action"])
+    assert labels_of(read_catalogue(["labels.csv", "new.csv"])) == labels_of(read_catalogue(["labels.csv"]))

@@ -49,7 +49,7 @@ def test_a_branch_keeps_to_its_photos_and_gets_those_that_others_passed_on():
             seen.append(shown["name"])
             page.decide(shown["name"], kind="skip", branch=branch)
         assert sorted(seen) == sorted(f"3_{number}.png" for number in (2, 3, 6, 7, 10, 11)) and view["passed"] == 6
-        page("again")
+        page("again", branch=branch)
         assert page("photo", branch=branch)["photo"]
 
 
@@ -159,3 +159,13 @@ def test_a_bounded_refit_keeps_every_class_and_some_unlabelled_photos(monkeypatc
     labels = LabelTable.from_finest(tree(2, 2), np.repeat([0, 1, 2, 3, -1], [500, 50, 5, 1, 500]))
     kept = labels.take(advice.sample_to_fit(labels, np.arange(len(labels))))
     assert (len(kept), kept.per_class()[-1].tolist()) == (40, [12, 12, 5, 1])
+
+
+@pytest.mark.parametrize(("finest", "waiting"), [("species", 3), ("product", 1)])
+def test_a_branch_without_children_can_be_divided(finest, waiting):
+    rows = [[f"photos/0_{at}.png", name, ""] for at, name in enumerate(["Cats", "Cats", "Dogs", "Dogs", "Blank"])]
+    write_table("labels.csv", [["image", "family", finest], *rows])
+    with client(learning=False, levels=["family", finest]) as page:
+        page.decide("0_0.png", "Cats", "Lion")
+        assert page.session.waiting(0).sum() == waiting
+        assert page("photo", branch=page.node("Dogs"))["photo"]["label"] == ["Dogs"]

@@ -90,9 +90,10 @@ byId("branch").onclick = chooseBranch;
 byId("undo").onclick = undo;
 byId("help").onclick = () => ask(byId("keys"));
 document.addEventListener("keydown", onKey);
-// The second click of a double click would fall on the next photo.
+// A click while a decision is being saved, or the second of a double click, would fall on the next photo.
 document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest(".main, .classes, aside .row")) event.stopPropagation();
+  const isRepeat = event.detail > 1 && event.target.closest(".main, .classes, .decides");
+  if (isRepeat || (document.body.ariaBusy === "true" && event.target.closest("main"))) event.stopPropagation();
 }, true);
 remember();
 await keepTo(state.branch, state.screen);

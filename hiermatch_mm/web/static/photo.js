@@ -75,8 +75,8 @@ function panel() {
       button("Search", "a–z", () => search("")),
       button("Parent", "↑", () => proposal.move(-1), { disabled: !(proposal?.steps.length > 1) }),
       button("Add a class", "+", addClass),
-      button("Skip", "→", skip),
-      button("Unusable", "Del", discard),
+      button("Skip", "→", skip, { class: "decides" }),
+      button("Unusable", "Del", discard, { class: "decides" }),
     ),
   );
 }
