@@ -12,6 +12,7 @@ from torch import Tensor
 
 from hiermatch_mm.apis.evaluating import classifier_for, embed_readable, model_columns, read_for
 from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import Classify, as_taught, in_batches, make_folds
@@ -20,12 +21,13 @@ from hiermatch_mm.features.assessment import Examples
 from hiermatch_mm.features.head import RidgeHead
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.features.model import FrozenModel, is_frozen
+from hiermatch_mm.features.on_disk import take
 from hiermatch_mm.labels import Labels
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import LabelTable
 
 MAX_SUGGESTIONS = 10_000
-_AUDIT_FOLDS = 5
+_AUDIT_FOLDS, _POOL = 5, 8000
 _MAYBE_A_LEAF = 0.25  # a branch that ends early may lack labels, or may be "Blank"
 ClassPath = tuple[str, ...]
 
@@ -66,8 +68,15 @@ def suggest(
     """Pick the training images whose finest label would help most, by group. `reading` is as for `evaluate`."""
     require(0 < count <= MAX_SUGGESTIONS, f"The number of suggestions must be from 1 to {MAX_SUGGESTIONS:,}.")
     catalogue = read_for(predictor, labels, **reading)
-    catalogue, examples = embed_readable(predictor, catalogue.take(catalogue.rows("train")), skip_bad_images)
-    features, given, hierarchy = examples.features, to_complete(catalogue.labels), catalogue.labels.hierarchy
+    catalogue = catalogue.take(catalogue.rows("train"))
+    catalogue, examples = embed_readable(
+        predictor, catalogue.take(_pool(catalogue.labels, count)), skip_bad_images, False
+    )
+    features, given, hierarchy = (
+        examples.features[np.arange(len(examples.labels))],
+        to_complete(catalogue.labels),
+        catalogue.labels.hierarchy,
+    )
     require(len(given.unlabelled(-1)), "Every training image has a finest label. Add others with --images.")
     classify, decoder, suggestions = _under_new_names(predictor, examples), Decoder(hierarchy), []
     chosen = rows_to_label(classify, features, predictor.embedder.spans, given, count)
@@ -77,6 +86,15 @@ def suggest(
             candidates = [(hierarchy.paths[-1][at], float(prob)) for prob, at in zip(*top, strict=True) if prob > 0]
             suggestions.append(Suggestion(catalogue.images[row], candidates[0][0][0], given.path(row), candidates))
     return sorted(suggestions, key=lambda found: (found.candidates[0][0], found.image))
+
+
+def _pool(labels: LabelTable, count: int) -> np.ndarray:
+    """Of very many images, a sample is enough to choose from. It keeps the first labels of every class."""
+    rng, given = np.random.default_rng(0), to_complete(labels)
+    done = given.labelled(-1)
+    ranks = spread_evenly(given.values[done, -1], rng)[0]
+    done = done[np.argsort(ranks, kind="stable")[: max(_POOL, int((ranks == 0).sum()))]]
+    return np.union1d(done, rng.permutation(given.unlabelled(-1))[: max(_POOL, 2 * count)])
 
 
 def _under_new_names(predictor: Predictor, examples: Examples) -> Classify:
@@ -161,7 +179,7 @@ def doubt_labels(head: RidgeHead, examples: Examples) -> Doubts:
         for kept, hidden in folds:
             taught = labels.take(kept)
             testable = as_taught(labels, taught).values
-            for rows, log_probs in in_batches(head.classifier(features[kept], taught), features, hidden):
+            for rows, log_probs in in_batches(head.classifier(take(features, kept), taught), features, hidden):
                 doubts.put(rows, Doubts.weigh(decoder, log_probs, torch.from_numpy(testable[rows])))
             advance(1)
     return doubts

@@ -24,7 +24,7 @@ _PER_CLASS, _OTHERS = 100, 2000
 
 
 def examples_of(embedder: Embedder, images: ImageSet) -> Examples:
-    return Examples(embedder.embed(images.pictures()), images.labels, images.provenance)
+    return Examples(embedder.embed_many(images.pictures()), images.labels, images.provenance)
 
 
 def with_assessment(fitted: Fitted, model: Taught, data: Splits, found: Assessment | None, scored: ImageSet) -> Fitted:

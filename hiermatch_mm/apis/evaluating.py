@@ -26,12 +26,14 @@ def read_for(predictor: Predictor, labels: Labels | Sequence[Labels], **reading:
     return read_catalogue(as_list(labels), taxonomy=predictor.hierarchy, **reading)
 
 
-def embed_readable(predictor: Predictor, catalogue: Catalogue, skip_bad_images: bool) -> tuple[Catalogue, Examples]:
+def embed_readable(
+    predictor: Predictor, catalogue: Catalogue, skip_bad_images: bool, find_groups: bool = True
+) -> tuple[Catalogue, Examples]:
     """Check the images, and return those that can be read, with their features."""
-    catalogue, grouping = readable(catalogue, skip_bad_images)
+    catalogue, grouping = readable(catalogue, skip_bad_images, find_groups)
     for notice in catalogue.problems.notices:
         warnings.warn(notice, Notice, stacklevel=1)
-    return catalogue, Examples(predictor.embedder.embed(catalogue.images), catalogue.labels, grouping.provenance)
+    return catalogue, Examples(predictor.embedder.embed_many(catalogue.images), catalogue.labels, grouping.provenance)
 
 
 def model_columns(predictor: Predictor, hierarchy: Hierarchy) -> list[int]:

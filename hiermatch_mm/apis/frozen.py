@@ -87,6 +87,7 @@ def fit_frozen(cfg: Config, data: Splits, validate: bool = True) -> Fitted:
     meta["train_seconds"] = time.monotonic() - start
     metrics: dict[str, Any] = {"checkpoint_iter": 0, "train_seconds": meta["train_seconds"]}
     if validate and data.test:
-        metrics["test"] = score_batches(data.test.labels, in_batches(model.head, prepared.embed(data.test)))[0]
+        test = prepared.embedder.embed_many(data.test.pictures())
+        metrics["test"] = score_batches(data.test.labels, in_batches(model.head, test))[0]
     fitted = Fitted({"meta": meta, "state_dict": model.state_dict()}, metrics, [])
     return with_assessment(fitted, taught, data, found, data.val or data.train)

@@ -1,6 +1,7 @@
 """Out-of-fold predictions, so that validation costs no label."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
@@ -13,8 +14,16 @@ Classify = Callable[[Tensor], Tensor]
 _BATCH = 1024
 
 
+class Rows(Protocol):
+    """Features in a tensor, or on the disk."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> Tensor: ...
+
+
 def in_batches(
-    classify: Classify, features: Tensor, rows: np.ndarray | None = None
+    classify: Classify, features: Rows, rows: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Tensor]]:
     """Yield some rows at a time, with their log-probabilities. By default, all rows."""
     rows = np.arange(len(features)) if rows is None else rows

@@ -12,7 +12,7 @@ from hiermatch_mm.evaluation.decode import Decoder
 from hiermatch_mm.labels.names import fold, fold_heading
 from hiermatch_mm.structures import UNKNOWN, LabelTable
 
-_POOL, _NEIGHBOURS, _CHUNK = 50_000, 400, 1024
+_NEIGHBOURS, _CHUNK = 400, 1024
 _NO_TAXA = ("blank", "empty", "nothing", "none", "other", "background", "human", "person", "people", "vehicle")
 _WIDTH = 0.3  # the fall in cosine over which likeness falls by a factor of e
 
@@ -49,11 +49,10 @@ def choose_varied(features: Tensor, need: Tensor, labelled: Tensor, count: int, 
     most cover, weighted by need, among its neighbours (greedy facility location).
     """
     generator = torch.Generator().manual_seed(seed)
-    pool = torch.randperm(len(features), generator=generator)[: max(_POOL, 2 * count)]
+    pool = torch.randperm(len(features), generator=generator)
     if len(pool) <= count:
         return pool.numpy()
     features, weights = features[pool], need[pool].numpy()
-    labelled = labelled[torch.randperm(len(labelled), generator=generator)[:_POOL]]
     cover = _most_alike(features, labelled, 1)[0][:, 0] if len(labelled) else np.zeros_like(weights)
     likeness, neighbours = _most_alike(features, features, min(_NEIGHBOURS, len(features)))
     likeness[:, 0] = likeness[:, 1]  # or an outlier would be chosen for covering itself

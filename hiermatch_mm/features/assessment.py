@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from hiermatch_mm.evaluation import Decoder, Guesses, Scores
 from hiermatch_mm.evaluation.answers import Reader
@@ -16,21 +15,24 @@ from hiermatch_mm.evaluation.margins import standard_error
 from hiermatch_mm.evaluation.selection import within_label
 from hiermatch_mm.evaluation.trials import Trials
 from hiermatch_mm.features.familiarity import Familiarity
-from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.features.head import RidgeHead, is_large
+from hiermatch_mm.features.on_disk import Features, take
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import UNKNOWN, LabelTable, Provenance
+
+_SAMPLE, _ENOUGH = 20_000, 2000
 
 
 @dataclass(frozen=True)
 class Examples:
     """Images as features, with their labels."""
 
-    features: Tensor
+    features: Features
     labels: LabelTable
     provenance: Provenance
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.features[rows], self.labels.take(rows), self.provenance.take(rows))
+        return Examples(take(self.features, rows), self.labels.take(rows), self.provenance.take(rows))
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Taught:
     """A fitted head, with what its training images say about classes.
 
     Attributes:
-        classes: Each training image's finest label or pseudo-label.
+        classes: Each training image's finest label or pseudo-label. Of very many images, only a sample get the latter.
     """
 
     classify: Classify
@@ -51,10 +53,20 @@ class Taught:
         """`spans` are each encoder's columns, and `shares` how much each counts."""
         labels = train.labels
         decoder, classes = Decoder(labels.hierarchy), labels.values[:, -1].copy()
-        for rows, log_probs in in_batches(classify, train.features, labels.unlabelled(-1)):
+        others = np.random.default_rng(0).permutation(labels.unlabelled(-1))
+        for rows, log_probs in in_batches(
+            classify, train.features, np.sort(others[: _SAMPLE if is_large(labels) else None])
+        ):
             classes[rows] = within_label(decoder, log_probs, torch.from_numpy(labels.values[rows])).argmax(dim=1)
         familiarity = Familiarity.fit(train.features, labels, classes, spans, shares)
         return cls(classify, labels, classes, Reader(labels.hierarchy, labels.per_class(), familiarity))
+
+    def class_sizes(self, rows: np.ndarray) -> np.ndarray:
+        """Estimate how many of these training images each finest class has."""
+        classes, is_guess = self.classes[rows], self.labels.values[rows, -1] == UNKNOWN
+        known = classes != UNKNOWN
+        weights = np.where(is_guess, is_guess.sum() / max((is_guess & known).sum(), 1), 1)
+        return np.bincount(classes[known], weights[known], self.labels.hierarchy.sizes[-1])
 
     @classmethod
     def fit(cls, head: RidgeHead, train: Examples) -> "Taught":
@@ -93,18 +105,24 @@ def assess(
     """
     shares = None if sizes is None else class_shares(train.labels.hierarchy, sizes)
     rows = rows_to_score(val.labels, val.provenance)
-    return _assess([(np.arange(len(train.labels)), rows)], [model], train, val, shares, head)
+    return _assess(
+        [(np.arange(len(train.labels)), rows)], [model], train, val, shares, head and head.as_for(train.labels)
+    )
 
 
 def cross_validate(model: Taught, train: Examples, head: RidgeHead, count: int, seed: int = 0) -> Assessment | None:
-    """Score by heads that were each fitted without a fold. Returns None if all labels are in one group."""
-    rows = rows_to_score(train.labels, train.provenance)
+    """Score by heads that were each fitted without a fold. Returns None if all labels are in one group.
+
+    Of a large collection, one fold has labels enough.
+    """
+    rows, head = rows_to_score(train.labels, train.provenance), head.as_for(train.labels)
     if not (folds := make_folds(train.labels, train.provenance.groups, rows, count, seed)):
         return None
+    if is_partial := is_large(train.labels) and len(folds[0][1]) >= _ENOUGH:
+        folds = [(folds[0][0], np.sort(np.random.default_rng(seed).permutation(folds[0][1])[:_SAMPLE]))]
     models = (Taught.fit(head, train.take(kept)) for kept, _ in _with_progress("Cross-validating", folds))
     hierarchy, distinct = train.labels.hierarchy, np.unique(train.provenance.contents, return_index=True)[1]
-    shares = class_shares(hierarchy, np.bincount(model.classes[distinct], minlength=hierarchy.sizes[-1]))
-    return _assess(folds, models, train, train, shares, head)
+    return _assess(folds, models, train, train, class_shares(hierarchy, model.class_sizes(distinct)), head, is_partial)
 
 
 Folds = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -119,14 +137,20 @@ def _with_progress(title: str, folds: Folds) -> Iterator[tuple[np.ndarray, np.nd
 
 @torch.no_grad()
 def _assess(
-    folds: Folds, models: Iterable[Taught], train: Examples, held: Examples, shares: Shares, head: RidgeHead | None
+    folds: Folds,
+    models: Iterable[Taught],
+    train: Examples,
+    held: Examples,
+    shares: Shares,
+    head: RidgeHead | None,
+    is_partial: bool = True,
 ) -> Assessment:
     scores, parts, trials, groups = Scores(train.labels.hierarchy), [], [], held.provenance.groups
     for (_, hidden), model in zip(folds, models, strict=True):
         given = held.labels.take(hidden)
         # Only a fold takes a class's labels away from the model. In validation images, a class without any is a miss.
         labels = as_taught(given, model.labels) if held is train else given
-        features = held.features[hidden]
+        features = take(held.features, hidden)
         for rows, log_probs in in_batches(model.classify, features):
             truth, their_groups = torch.from_numpy(labels.values[rows]), torch.from_numpy(groups[hidden[rows]])
             scores.add(log_probs, truth)
@@ -134,7 +158,7 @@ def _assess(
             trials.append(Trials.run(model.reader, features[rows], log_probs, truth, their_groups))
     guesses, joined = Guesses.join(parts), Trials.join(trials)
     depth = max(int(part.labels.as_given().depths.max()) for part in (train, held))
-    passed_over = None if held is train else [counts > 1 for counts in train.labels.per_class()]
+    passed_over = [counts > 1 for counts in train.labels.per_class()] if is_partial else None
     found, no_score = estimate(scores, guesses, groups[guesses.images], depth, shares, passed_over)
     gains = (
         _gains(folds, head, train, held, guesses, shares) if head and not no_score and train.labels.counts[0] else {}
@@ -157,7 +181,7 @@ def _gains(
         classes = np.zeros(len(held.labels), dtype=np.int64)
         for kept, hidden in _with_progress("Fitting without some images", folds):
             if len(kept := kept[depths[kept] >= fewest]):
-                classify = head.classifier(train.features[kept], train.labels.take(kept))
+                classify = head.classifier(take(train.features, kept), train.labels.take(kept))
                 for some, log_probs in in_batches(classify, held.features, np.intersect1d(hidden, rows)):
                     classes[some] = log_probs.argmax(dim=1)
         return lineages[classes[rows], deepest - 1] == truth[:, -1]

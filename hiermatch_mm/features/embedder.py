@@ -13,12 +13,14 @@ from torch import Tensor
 
 from hiermatch_mm.features.content import content_key, content_keys, version_of
 from hiermatch_mm.features.encoder import Encoder, TrainedEncoder, spans_of
+from hiermatch_mm.features.on_disk import FeatureFile, Features
 from hiermatch_mm.features.precision import CheckedPrecision, fast_type
 from hiermatch_mm.features.store import FeatureStore
 from hiermatch_mm.images.decode import BadImageError, Picture, read_picture
 from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.progress import announce, prefetched, progress_bar
 
+_IN_MEMORY = 2**26  # numbers
 _WORTH_A_WORD = 10  # seconds
 Filled = tuple[np.ndarray, dict[int, BadImageError]]
 """Some rows that are done, and the errors of those among them that could not be read."""
@@ -77,6 +79,17 @@ class Embedder:
                         raise error
                     advance(len(rows))
         return torch.from_numpy(features)
+
+    def embed_many(self, pictures: Sequence[Picture]) -> Features:
+        """As `embed`, but features that would take much memory are left on the disk."""
+        width = self.spans[-1].stop
+        if len(pictures) * width <= _IN_MEMORY:
+            return self.embed(pictures)
+        file, size = FeatureFile(width), _IN_MEMORY // width
+        for start in range(0, len(pictures), size):
+            announce(f"Images {start + 1:,} to {min(start + size, len(pictures)):,}, of {len(pictures):,}.")
+            file.append(self.embed(pictures[start : start + size]).numpy())
+        return file
 
     def fill(self, pictures: Sequence[Picture], features: np.ndarray) -> Generator[Filled, None, None]:
         """Write their features into that array and the store. The first step has all that were stored already."""

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from hiermatch_mm.datasets.split import spread_evenly
-from hiermatch_mm.features.linear import unit_features
+from hiermatch_mm.features.linear import column_scales, unit_features
+from hiermatch_mm.features.on_disk import Features
 from hiermatch_mm.structures import UNKNOWN, LabelTable
 
-_PER_CLASS, _FOR_SPREAD = 100, 10_000
+_PER_CLASS, _MOST, _FOR_SPREAD = 100, 60_000, 10_000
 _SHRINKAGE, _PRIOR_IMAGES = 5, 3
 _LOOSEST_RATIO = 0.8
 _LEAST_ALIKE = 0.4  # the cosine of two images of a class, where no labels show it
@@ -52,21 +53,30 @@ class Familiarity(nn.Module):
 
     @classmethod
     def fit(
-        cls, features: Tensor, labels: LabelTable, classes: np.ndarray, spans: Sequence[slice], shares: Sequence[float]
+        cls,
+        features: Features,
+        labels: LabelTable,
+        classes: np.ndarray,
+        spans: Sequence[slice],
+        shares: Sequence[float],
     ) -> "Familiarity":
-        """`classes` is each image's finest label or pseudo-label, and `shares` how much each encoder counts."""
+        """`classes` is each image's finest label or pseudo-label, or -1, and `shares` how much each encoder counts."""
         size, rng = labels.hierarchy.sizes[-1], np.random.default_rng(0)
-        ranks = spread_evenly(classes * (labels.hierarchy.depth + 1) + labels.depths, rng)[0]
+        ranks = spread_evenly((classes + 1) * (labels.hierarchy.depth + 1) + labels.depths, rng)[0]
         # Images with no label may be of new classes, which would then seem known. They count only where none has one.
         usable = (labels.depths > 0) | ~np.isin(classes, classes[labels.depths > 0])
-        rows = rng.permutation(np.flatnonzero(usable & (ranks < _PER_CLASS)))
-        features, labels, members = features[rows], labels.take(rows), torch.from_numpy(classes[rows])
-        centre = _means(features, members, size)[members.unique()].mean(dim=0) * (len(members.unique()) > 1)
-        scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
-        units = unit_features(features.sub_(centre), spans).mul_(scales)
+        rows = rng.permutation(np.flatnonzero(usable & (classes != UNKNOWN) & (ranks < _PER_CLASS)))
+        rows = rows[np.sort(np.argsort(ranks[rows], kind="stable")[: max(_MOST, 4 * size)])]
+        chosen, labels, members = features[rows], labels.take(rows), torch.from_numpy(classes[rows])
+        centre = _means(chosen, members, size)[members.unique()].mean(dim=0) * (len(members.unique()) > 1)
+        scales = column_scales(shares, spans)
+        units = unit_features(chosen.sub_(centre), spans).mul_(scales)
+        del chosen
 
         contrasts, contrast_rows = _contrasts(units, labels)
-        passes = ((units @ contrasts.T).gather(1, contrast_rows[members]) >= 0).all(dim=1)
+        passes = torch.ones(len(units), dtype=torch.bool)
+        for own in contrast_rows[members].T:
+            passes[own > 0] &= (units[own > 0] * contrasts[own[own > 0]]).sum(dim=1) >= 0
         apart = ~passes & torch.from_numpy(labels.values[:, -1] == UNKNOWN)
         split, second_rows = members[apart].unique(), torch.arange(size)
         second_rows[split] = size + torch.arange(len(split))

@@ -13,6 +13,11 @@ def unit_features(features: Tensor, spans: Sequence[slice]) -> Tensor:
     return torch.cat([nn.functional.normalize(features[:, span], dim=1) for span in spans], dim=1)
 
 
+def column_scales(shares: Tensor | Sequence[float], spans: Sequence[slice]) -> Tensor:
+    """Return the factors that give each encoder's unit features its share of a dot product."""
+    return torch.as_tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
+
+
 def name_logits(features: Tensor, names: Tensor, spans: Sequence[slice]) -> Tensor:
     """Return the zero-shot logits `[n, classes]`. They take features as they are, not centred."""
     return NAME_SCALE * unit_features(features, spans) @ names.T

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from hiermatch_mm.errors import require
 from hiermatch_mm.features.ridge import Ridge, leave_one_out
@@ -59,7 +60,7 @@ def self_train(
     def pseudo_label(logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the followed rows' targets, and each class's size and sum of inputs over all rows."""
         targets = (logits + prior).softmax(dim=1)
-        targets[:count] = _even_out(targets[:count], given_sizes)
+        targets[:count] = even_out(targets[:count], given_sizes)
         weighted = weights[:count, None] * targets[:count]
         return targets, weighted.sum(dim=0) + given_sizes, own[:count].T @ weighted + given_sums
 
@@ -100,15 +101,23 @@ def _typical_lead(outputs: Tensor) -> Tensor:
     return (outputs.amax(dim=1) - outputs.mean(dim=1)).mean().clamp(min=1e-3)
 
 
-def _even_out(probs: Tensor, given_sizes: Tensor) -> Tensor:
+def even_out(probs: Tensor, given_sizes: Tensor, classes: Tensor | None = None) -> Tensor:
     """Move doubtful images from large classes to small ones (unbalanced Sinkhorn).
 
     The pull is weaker the more the sizes differ, since the differences are then real and not mistakes.
+    `classes` has the class of each probability, if a row does not have them all.
     """
-    variance = float((probs.sum(dim=0) + given_sizes + 1).log().var(correction=0))
-    pull, bias = min(_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE / (variance + 1e-6)), torch.zeros(probs.shape[1])
+
+    def sizes_under(factors: Tensor) -> Tensor:
+        if classes is None:
+            return factors * (probs.T @ (1 / (probs @ factors))) + given_sizes
+        return given_sizes.float().index_add(0, classes.ravel(), normalize(probs * factors[classes], p=1).ravel())
+
+    bias = torch.zeros(len(given_sizes))
+    variance = float((sizes_under(bias.exp()) + 1).log().var(correction=0))
+    pull = min(_STRONGEST_PULL, _PULL_AT_UNIT_VARIANCE / (variance + 1e-6))
     for _ in range(6):
-        sizes = bias.exp() * (probs.T @ (1 / (probs @ bias.exp()))) + given_sizes + 0.5
+        sizes = sizes_under(bias.exp()) + 0.5
         bias -= (pull * (sizes / sizes.mean()).log() + bias) / (1 + pull)
-    probs = probs * bias.exp()
+    probs = probs * (bias.exp() if classes is None else bias.exp()[classes])
     return probs / probs.sum(dim=1, keepdim=True)

@@ -15,7 +15,7 @@ from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.selection import choose_varied, need_for_label, within_label
 from hiermatch_mm.features.evidence import MOST_FOR_NAMES
 from hiermatch_mm.features.head import RidgeHead
-from hiermatch_mm.features.linear import unit_features
+from hiermatch_mm.features.linear import column_scales, unit_features
 from hiermatch_mm.structures import LabelTable
 from hiermatch_mm.web.kinship import with_unseen
 from hiermatch_mm.web.session import NONE, Snapshot
@@ -132,7 +132,7 @@ def advise(
         need += _EXPLORING / (1 + (labels.counts[-1] / len(unseen)) ** 4)
     need[snapshot.ruled_out != NONE] += 1
     centre = features[rows[:: len(rows) // _POOL + 1]].mean(dim=0)
-    scales = torch.tensor(shares).sqrt().repeat_interleave(torch.tensor([span.stop - span.start for span in spans]))
+    scales = column_scales(shares, spans)
     return Advice(snapshot, features, ready, spans, classify, guesses, confidence, need, unseen, trust, centre, scales)
 
 

@@ -76,14 +76,17 @@ def test_it_leaves_its_inputs_and_the_random_state_alone_and_repeats():
     assert torch.equal(before, data.features) and torch.equal(state, torch.get_rng_state())
 
 
-def test_more_classes_than_features_and_more_images_than_fit_in_memory(monkeypatch):
+@pytest.mark.parametrize("cells", [600 * 1500, 600 * 2400])
+def test_more_classes_than_features_by_either_method(monkeypatch, cells):
     data = Clusters([4] * 600, length=64, spread=0.5)
-    monkeypatch.setattr(head, "_CELLS", 600 * 1500)
+    monkeypatch.setattr(head, "_MOST_CELLS", cells)
     assert data.accuracy(RidgeHead(data.spans).classifier(data.features, data.labels(1))) > 0.95
 
 
+@pytest.mark.parametrize("most_images", [0, 100])
 @pytest.mark.parametrize("seed", range(30))
-def test_any_labels_give_probabilities(seed):
+def test_any_labels_give_probabilities(seed, most_images, monkeypatch):
+    monkeypatch.setattr(head, "_MOST_IMAGES", most_images)
     rng = np.random.default_rng(seed)
     hierarchy, count = tree(*rng.integers(1, 4, size=rng.integers(1, 4)).tolist()), int(rng.integers(1, 9))
     labels = LabelTable.from_finest(hierarchy, rng.integers(hierarchy.sizes[-1], size=count))
