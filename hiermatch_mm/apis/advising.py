@@ -13,12 +13,13 @@ from torch import Tensor
 from hiermatch_mm.apis.evaluating import classifier_for, embed_readable, model_columns, read_for
 from hiermatch_mm.apis.predictor import Predictor
 from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.engine.allocator import return_large_blocks
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import Classify, as_taught, in_batches, make_folds
 from hiermatch_mm.evaluation.selection import Doubts, choose_varied, need_for_label, to_complete, within_label
 from hiermatch_mm.features.assessment import Examples
-from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.features.head import RidgeHead, is_large
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.features.model import FrozenModel, is_frozen
 from hiermatch_mm.features.on_disk import take
@@ -156,6 +157,8 @@ def audit(
     names = predictor.model.head.names.cpu() if isinstance(predictor.model, FrozenModel) else None
     if paths[-1] != predictor.hierarchy.paths[-1]:  # new classes have no vector
         names = None
+    if is_large(examples.labels):
+        return_large_blocks()
     doubts = doubt_labels(RidgeHead(predictor.embedder.spans, names), examples)
     if untested := int((doubts.depth == 0).sum()):
         message = f"{untested:,} labels cannot be tested, since their class has no label outside their group of photos."

@@ -14,13 +14,13 @@ from hiermatch_mm.artifacts.checkpoint import FORMAT
 from hiermatch_mm.artifacts.model_folder import Fitted
 from hiermatch_mm.artifacts.resume_rule import describe_labels
 from hiermatch_mm.datasets import ImageSet, Splits
-from hiermatch_mm.engine.allocator import keep_freed_memory
+from hiermatch_mm.engine.allocator import keep_freed_memory, return_large_blocks
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.folds import in_batches
 from hiermatch_mm.evaluation.scores import score_batches
 from hiermatch_mm.features.assessment import Taught, assess, cross_validate
 from hiermatch_mm.features.embedder import Embedder
-from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.features.head import RidgeHead, is_large
 from hiermatch_mm.features.loaded import LoadedEncoders
 from hiermatch_mm.features.model import FrozenModel
 
@@ -63,6 +63,8 @@ def fit_frozen(cfg: Config, data: Splits, validate: bool = True) -> Fitted:
         "text side, such as the default's.",
     )
     train = examples_of(prepared.embedder, data.train)
+    if is_large(labels):
+        return_large_blocks()
     model.head, evidence = prepared.head.fit(train.features, labels)
     if not labels.counts[0] and not evidence.names_seem_to_work:
         warnings.warn(_NO_SIGN, Notice, stacklevel=1)

@@ -1,7 +1,8 @@
 """A head for large collections: the nearest class mean, in a space where images of one class differ little.
 
 An image meets every class only once. Its pseudo-label is then kept to its likeliest few, and features are read a
-chunk at a time, so memory does not grow with images times classes.
+chunk at a time, so memory does not grow with images times classes. Results go into arrays that are made
+beforehand: small ones that are kept between large temporaries would fragment the heap.
 """
 
 from collections.abc import Callable, Iterator
@@ -47,15 +48,15 @@ class ClassMeans:
             candidates, first, by_names = self._first_pass(self._class_vectors(sums, sizes, whitening))
             logits, prior = first + by_names, _FIRST * first * float((sizes > 0).float().mean()) ** 2 + by_names
             logits = prior if self._names else logits
+            lengths = torch.empty(len(others))
             for number in range(_ROUNDS + 1):
                 targets = even_out(logits.softmax(dim=1), given[1], candidates) * self._weights[others, None]
                 sums, sizes = map(torch.add, given, self._add_up(others, candidates, targets))
                 if number == 0:
                     self._classes[others] = candidates.gather(1, targets.argmax(dim=1, keepdim=True))[:, 0]
                     whitening = self._whitening(np.arange(len(self._classes)), sums, sizes)
-                    lengths = torch.cat(
-                        [(self._inputs(others[at]) @ whitening).square().sum(dim=1) for at in _spans(others)]
-                    )
+                    for at in _spans(others):
+                        lengths[at] = (self._inputs(others[at]) @ whitening).square().sum(dim=1)
                 if number < _ROUNDS:
                     logits = prior + self._left_out(sums, whitening, candidates, targets, lengths)
         bias = _PRIOR * (sizes + 0.5).log()
@@ -63,16 +64,17 @@ class ClassMeans:
 
     def _first_pass(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the other images' candidates, with their logits from the labels and from the names."""
-        decoder, others, parts = Decoder(self._labels.hierarchy), self._others, []
-        for rows in (others[at] for at in _spans(others, _CELLS // self._size)):
+        decoder, shape = Decoder(self._labels.hierarchy), (len(self._others), min(_CANDIDATES, self._size))
+        candidates, first, both = torch.empty(shape, dtype=torch.int64), torch.empty(shape), torch.empty(shape)
+        for at in _spans(self._others, _CELLS // self._size):
+            rows = self._others[at]
             by_labels = self._inputs(rows) @ vectors.T if len(self._fine) else torch.zeros(len(rows), self._size)
             logits = by_labels * _FIRST + self._names(rows) if self._names else by_labels * _FIRST
             if (labels := torch.from_numpy(self._labels.values[rows]))[:, 0].max() >= 0:
                 logits.masked_fill_(~decoder.under(labels), -torch.inf)
-            top, classes = logits.topk(min(_CANDIDATES, self._size))
-            parts.append((classes, first := by_labels.gather(1, classes), top - _FIRST * first))
-        candidates, first, by_names = map(torch.cat, zip(*parts, strict=True))
-        return candidates, first, by_names
+            both[at], candidates[at] = logits.topk(shape[1])
+            first[at] = by_labels.gather(1, candidates[at])
+        return candidates, first, both - _FIRST * first
 
     def _add_up(self, rows: np.ndarray, classes: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Return each class's sum of inputs and its size, given each row's share in some classes."""
@@ -114,7 +116,9 @@ class ClassMeans:
         """Return the candidates' logits from means without the image itself. `lengths` are its squared whitened one."""
         whitened, others = sums @ whitening, self._others
         vectors, squares = whitened @ whitening.T, whitened.square().sum(dim=1)[candidates]
-        dots = torch.cat([_dots(self._inputs(others[at]), vectors, candidates[at]) for at in _spans(others)])
+        dots = torch.empty(candidates.shape)
+        for at in _spans(others):
+            dots[at] = _dots(self._inputs(others[at]), vectors, candidates[at])
         own = targets * lengths[:, None]
         norms = (squares - 2 * targets * dots + targets * own).clamp(min=0).sqrt() + 1e-2 * lengths[:, None].sqrt()
         return (dots - own) / (norms + 1e-9) * _SHARPNESS / lengths.sqrt().mean().clamp(min=1e-6)
