@@ -1,5 +1,6 @@
 """Starting the process group, and letting ranks agree."""
 
+import gc
 import os
 import subprocess
 from collections.abc import Callable
@@ -67,7 +68,14 @@ def start(cfg: Config) -> None:
 
 
 def stop() -> None:
+    """End a job in which every rank has succeeded.
+
+    gloo's threads need Python to free the last message's tensors, and abort the process if it is already exiting.
+    The barrier lets them finish, and without the collection an old model would keep them alive.
+    """
     if dist.is_initialized():
+        dist.barrier(_host_group())
+        gc.collect()
         _host_groups.clear()
         dist.destroy_process_group()
 

@@ -234,7 +234,7 @@ def test_predictions_are_made_as_the_paths_arrive(truth):
         (["fit", "labels.csv", "--out", "m", "--backbone", "resnet18", "--weights", "w.pth"], "no weights file"),
         (["evaluate", FIXTURES / "model_v1", "labels.csv", "--levels", "family,speceis"], "Did you mean 'species'?"),
         (["predict", "photos", "photos", "--out", "x.csv"], "holds no model"),
-        (["predict", FIXTURES / "model_v1", FIXTURES, "--out", "x.csv"], "no images in"),
+        (["predict", FIXTURES / "model_v1", FIXTURES / "model_v1", "--out", "x.csv"], "no images in"),
         (["predict", FIXTURES / "model_v1", "photos", "--out", "x.csv", "--accuracy", "90"], "such as 0.9"),
     ],
 )

@@ -129,7 +129,7 @@ def test_only_new_content_is_embedded(monkeypatch):
     with pytest.raises(HierMatchError, match=r"gone\.png: the file is missing"):
         embed([*paths, "gone.png"])
     first = embed(paths)
-    assert len(decoded) == 300 - 256  # the batches before the error were kept
+    assert not decoded  # all that could be read was kept
     shutil.move("a", "b")
     paths = [path.replace("a", "b") for path in paths]
     assert torch.equal(embed(paths[::-1]), first.flip(0)) and not decoded
