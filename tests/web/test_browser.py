@@ -80,7 +80,7 @@ def test_one_photo_by_keyboard_and_after_a_kill(tmp_path, chromium):
         tab.press("Space")
         assert tab(".frame").evaluate("frame => frame.scrollWidth > 1.9 * frame.clientWidth")
         name = tab.name
-        tab.type("x>", ("#message", "is <b>x</b>"))
+        tab.type("b>x", ("#message", "is <b>x</b>"))
         assert saved()[name][:3] == ("Canidae", "'=1+1", "<b>x</b>")
         name, other = tab.name, JAGUAR if truth[tab.name] == LYNX else LYNX
         tab.page.keyboard.type(other[-1])
