@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hiermatch_mm.apis.evaluating import classifier_for, embed_readable, model_columns, read_for
 from hiermatch_mm.apis.predictor import Predictor
-from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.datasets.split import first_of_each
 from hiermatch_mm.engine.allocator import return_large_blocks
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation import Decoder
@@ -93,8 +93,7 @@ def _pool(labels: LabelTable, count: int) -> np.ndarray:
     """Of very many images, a sample is enough to choose from. It keeps the first labels of every class."""
     rng, given = np.random.default_rng(0), to_complete(labels)
     done = given.labelled(-1)
-    ranks = spread_evenly(given.values[done, -1], rng)[0]
-    done = done[np.argsort(ranks, kind="stable")[: max(_POOL, int((ranks == 0).sum()))]]
+    done = done[first_of_each(given.values[done, -1], _POOL, rng)]
     return np.union1d(done, rng.permutation(given.unlabelled(-1))[: max(_POOL, 2 * count)])
 
 

@@ -73,6 +73,12 @@ def spread_evenly(classes: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
     return ranks, sizes[classes]
 
 
+def first_of_each(classes: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the positions of `most` images, with classes taking turns. Every class gets one, even beyond that."""
+    ranks = spread_evenly(classes, rng)[0]
+    return np.argsort(ranks, kind="stable")[: max(most, int((ranks == 0).sum()))]
+
+
 @dataclass(frozen=True)
 class LabelSplit:
     """Which of a dataset's training images play which part.

@@ -51,13 +51,13 @@ class Finder:
         return first if _ADDRESS.match(first) else self._locate(first)
 
     def _fits(self, written: str, key: str, path: str) -> bool:
-        own, folders = (
-            _folders(written),
-            Path(path.casefold()).parts[len(Path(self._folder or "").resolve().parts) : -1],
-        )
-        if any(folder in self._folders and folder not in own for folder in folders) and _FROM_CAMERA.search(key):
+        if not _FROM_CAMERA.search(key):
+            return True
+        own, root = _folders(written), Path(self._folder or "").resolve()
+        folders = Path(path.casefold()).parts[len(root.parts) : -1]
+        if any(folder in self._folders and folder not in own for folder in folders):
             return False
-        return not (own and folders and _FROM_CAMERA.search(key) and own.isdisjoint(folders))
+        return not (own and folders and own.isdisjoint(folders))
 
     @cached_property
     def _files(self) -> dict[str, str | None]:

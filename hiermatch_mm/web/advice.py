@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
-from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.datasets.split import first_of_each
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import Classify, in_batches
 from hiermatch_mm.evaluation.selection import choose_varied, need_for_label, within_label
@@ -148,7 +148,6 @@ def sample_to_fit(labels: LabelTable, rows: np.ndarray) -> np.ndarray:
         return rows
     rng, is_labelled = np.random.default_rng(0), labels.depths[rows] > 0
     labelled, others = rows[is_labelled], rng.permutation(rows[~is_labelled])
-    ranks = spread_evenly(np.unique(labels.codes()[labelled], return_inverse=True)[1], rng)[0]
-    room = max(_FITTED - min(len(others), _FITTED // 4), int((ranks == 0).sum()))
-    labelled = labelled[np.argsort(ranks, kind="stable")[:room]]
+    classes = np.unique(labels.codes()[labelled], return_inverse=True)[1]
+    labelled = labelled[first_of_each(classes, _FITTED - min(len(others), _FITTED // 4), rng)]
     return np.sort(np.concatenate([labelled, others[: max(_FITTED - len(labelled), 0)]]))

@@ -49,7 +49,6 @@ class Queues:
                 branch: self._masks(advice, branch) for branch in {ROOT, *(t.branch for t in self._tabs.values())}
             }
         queues = {branch: advice.queue(*masks) for branch, masks in wanted.items()}
-        _ = advice.landmarks  # here, and not while the page waits
         with self.session.lock:
             self.advice, self._queues = advice, queues
 
@@ -80,7 +79,7 @@ class Queues:
         could_be = np.isin(session.labels, shape.lineages[branch]) & (session.ruled_out != branch)
         return under[session.labels] | (under[advice.guesses] & could_be)
 
-    def held_elsewhere(self, tab: Tab | None) -> np.ndarray:
+    def held_elsewhere(self, tab: Tab) -> np.ndarray:
         held = np.zeros(len(self.session.images), dtype=bool)
         held[[row for other in self._tabs.values() if other is not tab for row in (*other.held, *other.in_grid)]] = True
         return held

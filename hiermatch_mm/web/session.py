@@ -118,12 +118,10 @@ class Session:
 
     def label(self, row: int, node: int, picked: str, branch: int) -> int:
         """Give one photo the class that was chosen for it. Returns the action's number, as all decisions do."""
-        was, now = self.marks.get(row, Mark()), int(self.labels[row])
-        is_review = not picked
+        now, is_review = int(self.labels[row]), not picked
         if not is_review and node != now and self.tree.refines(now, node):  # being less sure contradicts nothing
             return self.skip(row, branch)
-        is_correction = was.kind == CORRECTED or not self.tree.refines(node, now)
-        kind = CORRECTED if is_correction else CONFIRMED if is_review else LABELLED
+        kind = CORRECTED if self._corrects(row, node) else CONFIRMED if is_review else LABELLED
         picked = PICKS[self.picks[row]] if is_review else picked
         changes = {row: Mark(node, kind, picked, NONE, NONE if is_review else branch)}
         return self._commit(changes | (self._sample_up_to(row) if picked == RANDOM and not is_review else {}))
@@ -132,10 +130,8 @@ class Session:
         """Give many photos a class, unless they have a finer one. The unticked ones are not offered for it again."""
         changes = {row: self.marks.get(row, Mark())._replace(ruled_out=node) for row in unticked}
         for row in ticked:
-            was, now = self.marks.get(row, Mark()), int(self.labels[row])
-            if not self.tree.refines(now, node):
-                is_correction = was.kind == CORRECTED or not self.tree.refines(node, now)
-                changes[row] = Mark(node, CORRECTED if is_correction else LABELLED, GRID)
+            if not self.tree.refines(int(self.labels[row]), node):
+                changes[row] = Mark(node, CORRECTED if self._corrects(row, node) else LABELLED, GRID)
         return self._commit(changes)
 
     def skip(self, row: int, branch: int) -> int:
@@ -158,6 +154,10 @@ class Session:
         self._save(restored)
         del self._actions[action]
         return len(steps) - len(restored)
+
+    def _corrects(self, row: int, node: int) -> bool:
+        """Whether this label must replace an older one. What follows a correction still must."""
+        return self.marks.get(row, Mark()).kind == CORRECTED or not self.tree.refines(node, int(self.labels[row]))
 
     def _sample_up_to(self, row: int) -> dict[int, Mark]:
         """The photos before a random one in the order belong to the sample too, however they got their labels.
