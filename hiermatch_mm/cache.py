@@ -4,16 +4,16 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from hiermatch_mm.errors import HierMatchError
 
 
 def cache_folder() -> Path:
-    """`$HIERMATCH_CACHE`, or else `~/.cache/hiermatch-mm`."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hiermatch-mm")
-    return Path(os.environ.get("HIERMATCH_CACHE") or default)
+    return Path(os.environ.get("HIERMATCH_CACHE") or user_cache_path("hiermatch-mm", appauthor=False))
 
 
 def file_version(path: str, status: os.stat_result) -> bytes:
@@ -32,7 +32,7 @@ class Cache:
     @contextmanager
     def open(cls, name: str) -> Iterator["Cache"]:
         """Open a table in the cache folder. If that cannot be written, the table is in memory."""
-        path = cache_folder() / f"{name}.sqlite"
+        path = _path(name)
         try:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,6 +46,11 @@ class Cache:
                 f"The cache {path} failed: {error}. It is safe to delete, and HIERMATCH_CACHE moves it."
             ) from error
 
+    @staticmethod
+    def remove(name: str) -> None:
+        with suppress(OSError):
+            _path(name).unlink()
+
     def get(self, key: bytes) -> bytes | None:
         row = self._connection.execute("SELECT vector FROM features WHERE image = ?", (key,)).fetchone()
         return None if row is None else row[0]
@@ -53,6 +58,10 @@ class Cache:
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
         with self._connection:
             self._connection.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", items)
+
+
+def _path(name: str) -> Path:
+    return cache_folder() / f"{name}.sqlite"
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

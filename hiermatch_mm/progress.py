@@ -31,13 +31,20 @@ def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None
         yield lambda count: bar.advance(task, count)
 
 
-def prefetched(load: Callable[[T], R], items: Iterable[T], overlap: bool = True) -> Iterator[tuple[T, R]]:
+def decoding_threads() -> int:
+    """This process's share of the machine's cores. One GPU can embed what dozens of them decode."""
+    return min(max((os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1), 32)
+
+
+def prefetched(
+    load: Callable[[T], R], items: Iterable[T], overlap: bool = True, threads: int | None = None
+) -> Iterator[tuple[T, R]]:
     """Yield each item with what `load` gives for it, in order, working a bounded way ahead.
 
     Without `overlap`, loading rests while the caller works. That suits a network on the CPU, whose
     threads all wait for any one that lost its core.
     """
-    threads = min(os.cpu_count() or 1, 8)
+    threads = threads or min(os.cpu_count() or 1, 8)
     pending: deque[tuple[T, Future[R]]] = deque()
 
     def take(count: int) -> Iterator[tuple[T, R]]:

@@ -1,5 +1,8 @@
 import os
 import shutil
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: tests run side by side, and compare runs bit for bit
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -27,6 +30,16 @@ def run(tmp_path):
         return train(toy_config({"work_dir": str(tmp_path / name), **(options or {})}), validate)
 
     return run
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """The address at which `tmp_path` is served."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as serving:
+        Thread(target=serving.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{serving.server_port}"
+        serving.shutdown()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections import Counter
 from functools import cache, partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import baseline, ours, parts, peer
+from benchmarks import baseline, feeding, ours, parts, peer
 from benchmarks.turns import Timing, precision, take_turns
+from hiermatch_mm import fit
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.locate import walk_images
+from hiermatch_mm.progress import decoding_threads
 
-SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos")
+SUITES = ("fixmatch", "mixmatch", "levels", "convnet", "views", "photos", "feeding")
 GPU = torch.cuda.is_available()
+FED = 4096 if GPU else 32  # photos
 
 
 def config(name: str, args: argparse.Namespace) -> dict[str, Any]:
@@ -52,12 +55,17 @@ def measure(suite: str, paper: dict[str, Any], args: argparse.Namespace) -> dict
     if suite == "views":
         views = {"batched": partial(parts.batched_views, paper), "pillow": partial(parts.pillow_views, paper)}
         return turns(views, steps=10, threads=1)
-    if suite == "photos":
+    if suite in ("photos", "feeding"):
         with tempfile.TemporaryDirectory() as os.environ["HIERMATCH_CACHE"]:
             folder = Path(os.environ["HIERMATCH_CACHE"])
-            parts.prepare_photos(paper, folder)
+            parts.write_photos(paper, folder)
             photos = list(islice(walk_images(args.photos or str(folder / "photos"), Counter()), parts.PHOTOS))
             require(photos, f"There are no images in {args.photos}.")
+            if suite == "feeding":
+                photos = list(islice(cycle(photos), FED))
+                steps = (feeding.encoders_only, feeding.both, feeding.decoding_only)
+                return turns({step.__name__: partial(step, photos) for step in steps}, steps=1)
+            fit(folder / "labelled", folder / "model", backbone=parts.ENCODER)
             ways = {
                 "predict": partial(parts.prediction, folder / "model", photos),
                 "plain_timm": partial(parts.plain_timm, photos, False),
@@ -105,6 +113,14 @@ def run(args: argparse.Namespace) -> None:
                 "peak_mb": timing.peak_megabytes,
             }.items()
         }
+        if suite == "feeding":
+            busy = results[suite]["busy"] = found["encoders_only"].median / found["both"].median
+            rates = {name: 1000 * FED / timing.median for name, timing in found.items()}
+            lines.append(
+                f"Embedding reaches {busy:.0%} of the encoders' own {rates['encoders_only']:,.1f} photos a second. "
+                f"Decoding alone does {rates['decoding_only']:,.0f} on {decoding_threads()} threads"
+                + (", and starves them." if rates["decoding_only"] < rates["encoders_only"] else ".")
+            )
         if suite in ("fixmatch", "mixmatch"):
             dtype = precision(paper)
             machine["precision"] = str(dtype).removeprefix("torch.")
@@ -139,7 +155,9 @@ if __name__ == "__main__":
     parser.add_argument("--width", type=count, default=2, help="of WRN-28 (default: 2)")
     parser.add_argument("--rounds", type=count, default=3, help="timed turns per contender (default: 3)")
     parser.add_argument("--semilearn", metavar="DIR", help="also time it; pip install --no-deps --target DIR semilearn")
-    parser.add_argument("--photos", metavar="DIR", help="for the photos suite (default: 3-megapixel mosaics)")
+    parser.add_argument(
+        "--photos", metavar="DIR", help="for the photos and feeding suites (default: 3-megapixel mosaics)"
+    )
     parser.add_argument("--json", action="store_true", help="print only JSON")
     add_config_options(parser)
     arguments = parser.parse_args()

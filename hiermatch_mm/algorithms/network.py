@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,6 @@ class Teacher(nn.Module):
         """Take in the weights that a step starts from. Further batches of that step change nothing."""
         if step != self._step:
             self._step, decay = step, min(self.decay, step / (step + 9))
-            torch._foreach_lerp_(list(self.parameters()), list(student.parameters()), 1 - decay)
+            get_ema_multi_avg_fn(decay)(list(self.parameters()), list(student.parameters()), None)
             for ours, theirs in zip(self.buffers(), student.buffers(), strict=True):
                 ours.copy_(theirs)

@@ -99,8 +99,9 @@ def evaluate(
     skip_bad_images: bool = False,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Score each level on the images labelled at that level. `reading` is `images`, `levels`, `unknown` or `group`.
+    """Score each level on the images labelled at that level.
 
+    `reading` is `images`, `levels`, `unknown`, `group`, `image_path` or `rename`, as for `fit`.
     `split` is "train", "val", "test" or "all": by default "test" if the labels have one, and else all.
     Images of classes that the model does not know count as mistakes. `answers` are judged on the `images` whose
     labels go as deep as an answer can.

@@ -20,6 +20,7 @@ from hiermatch_mm.artifacts.unfinished import require_no_stopped_network, work_f
 from hiermatch_mm.datasets import LabelSplit, Photos
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.errors import require
+from hiermatch_mm.features import crew
 from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.files import read_json
 from hiermatch_mm.labels import Labels, as_list
@@ -89,6 +90,10 @@ def fit(
     cfg = recipe_config(recipe, _given(dataset), backbone, weights, steps, _given(settings) | dict(options or {}))
     device = device or cfg.get("device")
     cfg.pop("device", None)
+    require(
+        is_frozen(cfg) or crew.size() == 1,
+        "`fit` shares only the frozen recipe among processes. Start one, or train with tools/dist_train.sh.",
+    )
     photos = Photos(
         **{key: value for key, value in cfg.dataset.items() if key != "type"} | (_given(given) if in_memory else {})
     )

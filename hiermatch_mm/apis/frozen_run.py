@@ -1,5 +1,6 @@
 """`tools/train.py` and `tools/test.py` on a frozen config."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation.evaluator import Sample, as_samples, describe_samples
 from hiermatch_mm.evaluation.folds import in_batches
 from hiermatch_mm.evaluation.scores import score_batches
+from hiermatch_mm.features import crew
 from hiermatch_mm.files import read_json, to_json
 
 
 def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
     """Write a work folder with `best.pth`. A stopped run has only features to keep, and those are in the store."""
+    _require_one_writer()
     resume = cfg.get("resume")
     require(not isinstance(resume, str), "A frozen model has no checkpoint to resume from. Leave out the path.")
     folder = WorkFolder(cfg.work_dir) if cfg.get("work_dir") else WorkFolder.default(name, bool(resume))
@@ -57,12 +60,22 @@ def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
 
 def test_frozen(cfg: Config, checkpoint: str | Path, samples: list[Sample] | None) -> dict[str, float]:
     """Score a saved model, with its own encoders, on the config's test images."""
+    _require_one_writer()
     predictor, data = Predictor(checkpoint, cfg.get("device")), load_data(cfg)[0]
     if data.test is None:
         raise HierMatchError(f"{cfg.filename} has no test images.")
     require_same_hierarchy(predictor.meta, data.hierarchy, checkpoint)
-    features = predictor.embedder.embed(data.test.pictures())
+    features = predictor.embedder.embed_many(data.test.pictures())
     if samples is not None:
-        found = as_samples(predictor.log_probs(features), torch.tensor(data.test.labels.values), range(len(features)))
-        samples += describe_samples(found, data.test)
+        for rows, log_probs in in_batches(predictor.log_probs, features):
+            samples += describe_samples(
+                as_samples(log_probs, torch.from_numpy(data.test.labels.values[rows]), rows.tolist()), data.test
+            )
     return score_batches(data.test.labels, in_batches(predictor.log_probs, features))[0]
+
+
+def _require_one_writer() -> None:
+    require(
+        crew.size() > 1 or int(os.environ.get("WORLD_SIZE", "1")) == 1,
+        "Several processes were started. Run a frozen config with tools/dist_train.sh or tools/dist_test.sh.",
+    )

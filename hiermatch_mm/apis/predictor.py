@@ -22,6 +22,7 @@ from hiermatch_mm.evaluation.answers import Thresholds, novelty
 from hiermatch_mm.evaluation.calibration import calibrate, familiar_from
 from hiermatch_mm.evaluation.drift import describe_drift
 from hiermatch_mm.evaluation.trials import Trials
+from hiermatch_mm.features.content import version_of
 from hiermatch_mm.features.embedder import Embedded, Embedder
 from hiermatch_mm.features.model import restore_model, restore_reader
 from hiermatch_mm.images.decode import Picture
@@ -60,10 +61,12 @@ class Predictor:
         hierarchy: Its levels and classes.
         trials: How it read labelled images that it was not trained on, if it has any.
         trained_on: The content numbers of its labelled training files, if it knows them.
+        version: Changes if the file of its weights does.
     """
 
     def __init__(self, model: str | Path, device: str | None = None) -> None:
         self.path, checkpoint = open_model(model)
+        self.version = version_of(self.path.resolve())
         self.device = choose_device(device)
         self.model = restore_model(checkpoint, self.path).to(self.device)
         self.embedder = Embedder(self.model.encoders, self.device, self.model.amp)
@@ -90,8 +93,8 @@ class Predictor:
         is_one = isinstance(paths, str | Path | Image.Image) or (
             isinstance(paths, np.ndarray) and paths.dtype.kind not in "OU"
         )
-        batches = self.embedder.stream(_expand([paths] if is_one else paths))  # type: ignore[arg-type, list-item]
-        return self._watching_for_drift(self._rows(batches, thresholds))
+        batches = self.embedder.stream(expand([paths] if is_one else paths))  # type: ignore[arg-type, list-item]
+        return self.watching_for_drift(self.read(batches, thresholds))
 
     def thresholds(self, accuracy: float, closed_set: bool = False) -> Thresholds:
         """What an answer needs. Warns with a `Notice` if that could not be calibrated."""
@@ -107,7 +110,7 @@ class Predictor:
         """Map what `embedder` gives, `[n, features]`, to `[n, finest classes]` on the CPU."""
         return self.model.classify(features.to(self.device)).cpu()
 
-    def _rows(self, batches: Iterable[Embedded], thresholds: Thresholds) -> Iterator[Prediction]:
+    def read(self, batches: Iterable[Embedded], thresholds: Thresholds) -> Iterator[Prediction]:
         positions, familiar = count(), familiar_from(self.trials)
         for batch in batches:
             features = torch.from_numpy(batch.features)
@@ -128,7 +131,7 @@ class Predictor:
                     answer, level = (names[depth - 1], self.levels[depth - 1]) if depth else (None, None)
                     yield Prediction(image, names, tuple(sure), answer, level, novelty=None if math.isnan(new) else new)
 
-    def _watching_for_drift(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+    def watching_for_drift(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         seen: Counter[bool] = Counter()
         for found in predictions:
             if found.novelty is not None:
@@ -138,7 +141,8 @@ class Predictor:
             warnings.warn(drift, Notice, stacklevel=2)
 
 
-def _expand(paths: Iterable[Picture]) -> Iterator[Picture]:
+def expand(paths: Iterable[Picture]) -> Iterator[Picture]:
+    """Yield single pictures, for folders and batches too."""
     for item in paths:
         if isinstance(item, np.ndarray):
             yield from item if item.ndim == 4 else [item]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 from hiermatch_mm import __version__
 from hiermatch_mm.cli import (
@@ -19,12 +20,14 @@ from hiermatch_mm.cli import (
     train,
 )
 from hiermatch_mm.cli.command import Parser, run_safely
+from hiermatch_mm.cli.sharing import shared
 from hiermatch_mm.errors import did_you_mean
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (check, label, fit, predict, evaluate, calibrate, report, suggest, audit, export, train, test)
 }
+_EMBEDDING = ("fit", "predict", "evaluate", "calibrate", "suggest", "audit")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,4 +40,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv and argv[0] not in COMMANDS and not argv[0].startswith("-"):
         parser.error(f"there is no command '{argv[0]}'. {did_you_mean(argv[0], COMMANDS)}")
     args = parser.parse_args(argv or ["--help"])
-    return run_safely(lambda: COMMANDS[args.command].run(args))
+    command = partial(COMMANDS[args.command].run, args)
+    return run_safely(partial(shared, command, args.device) if args.command in _EMBEDDING else command)

@@ -1,8 +1,10 @@
 """Train a model from a config, then test the checkpoint that was best on validation."""
 
 import argparse
+from typing import Any
 
 from hiermatch_mm.cli.command import add_config_options, add_device, add_launcher, config_options
+from hiermatch_mm.cli.sharing import launched
 from hiermatch_mm.errors import require
 
 
@@ -28,12 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmengine.dist import is_main_process
-
-    from hiermatch_mm.apis import train, train_seeds
     from hiermatch_mm.config import load_config
-    from hiermatch_mm.engine import distributed
-    from hiermatch_mm.reports.tables import print_scores, print_seeds
 
     flags = {
         "work_dir": args.work_dir,
@@ -45,6 +42,15 @@ def run(args: argparse.Namespace) -> None:
     }
     options = {key: value for key, value in flags.items() if value}
     cfg = load_config(args.config, config_options(args.cfg_options) | options)
+    launched(lambda: _train(cfg, args), cfg)
+
+
+def _train(cfg: Any, args: argparse.Namespace) -> None:
+    from mmengine.dist import is_main_process
+
+    from hiermatch_mm.apis import train, train_seeds
+    from hiermatch_mm.reports.tables import print_scores, print_seeds
+
     if args.seeds:
         require(
             not args.no_validate and args.resume in (None, "auto"), "--seeds takes no --no-validate, or checkpoint."
@@ -52,7 +58,6 @@ def run(args: argparse.Namespace) -> None:
         summary = train_seeds(cfg, args.seeds)
         if is_main_process():
             print_seeds(summary)
-        distributed.stop()
         return
     metrics = train(cfg, validate=not args.no_validate)
     if is_main_process():
@@ -60,4 +65,3 @@ def run(args: argparse.Namespace) -> None:
         print(
             f"Trained for {metrics['train_seconds']:.0f} s. Checkpoints and metrics.json are in {metrics['work_dir']}"
         )
-    distributed.stop()

@@ -24,7 +24,7 @@ from hiermatch_mm.config.sections import (
     SECTIONS,
     Slot,
 )
-from hiermatch_mm.config.signatures import fits, in_words, parameters
+from hiermatch_mm.config.signatures import parameters, require_type
 from hiermatch_mm.config.variables import unread_names
 from hiermatch_mm.engine.hooks.choice import DEFAULT_HOOKS
 from hiermatch_mm.engine.schedule import loop_settings
@@ -54,7 +54,7 @@ def check_config(cfg: Config) -> None:
             )
             _check_slot(key, value, sections[key], many=key.endswith(("hooks", "scheduler", "evaluator")))
         else:
-            require(fits(value, sections[key]), f"{key} must be {in_words(sections[key])}, not {value!r}.")
+            require_type(key, value, sections[key])
     if frozen:
         return
     if cfg.get("runner_type"):
@@ -122,7 +122,6 @@ def _check_kind(cfg: Config, frozen: bool) -> None:
         require(not cfg.model.pop("frozen", False), f"model.frozen is no longer a setting. {advice}")
         require(not cfg.get("cross_validation"), f"cross_validation needs frozen encoders. {advice}")
         return
-    require(cfg.get("launcher") in (None, "none"), "The frozen recipe runs in one process. Start without a launcher.")
     require(
         "backbone" not in cfg.model, "The frozen recipe has no model.backbone. Set model.encoders=[dict(name=...)]."
     )
@@ -185,7 +184,7 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
         annotation, default = named[key].annotation, named[key].default
         if not ours:  # other libraries' annotations are too loose to enforce
             annotation = float if type(default) in (int, float) and isinstance(value, str) else Any
-        require(fits(value, annotation), f"{where}.{key} must be {in_words(annotation)}, not {value!r}.")
+        require_type(f"{where}.{key}", value, annotation)
         is_dataset = slot.kind is registry.DATASETS  # its `test` is no pipeline
         if (
             key in NESTED

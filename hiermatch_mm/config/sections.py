@@ -130,9 +130,8 @@ PARAMWISE = {"custom_keys", "layer_decay_rate", "bypass_duplicate", *(f"{name}_m
 # All that a model on frozen encoders reads.
 FROZEN_SECTIONS = {
     **{key: SECTIONS[key] for key in ("dataset", "split", "cross_validation", "randomness", "device", "work_dir")},
-    **{key: SECTIONS[key] for key in ("resume", "custom_imports", "default_scope")},
+    **{key: SECTIONS[key] for key in ("resume", "launcher", "custom_imports", "default_scope")},
     "model": Slot(FrozenSettings),
-    "launcher": Literal["none"],
 }
 REQUIRED = ("model", "dataset", "train_dataloader", "train_cfg", "optim_wrapper")
 

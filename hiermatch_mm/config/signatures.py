@@ -1,11 +1,23 @@
 """What arguments a part takes, read from its own signature."""
 
 import inspect
-import types
-from collections import abc
-from typing import Any, Literal, Union, get_args, get_origin
+from functools import cache
+from typing import Any
 
-_WORDS = {int: "a whole number", float: "a number", bool: "True or False", str: "text", type(None): "None"}
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from hiermatch_mm.errors import HierMatchError
+
+_WORDS = {
+    "valid integer": "a whole number",
+    "valid number": "a number",
+    "valid boolean": "True or False",
+    "valid string": "text",
+    "valid list": "a list",
+    "Sequence": "a list",
+    "valid dictionary": "a dict",
+}
+_STRICT = ConfigDict(strict=True, arbitrary_types_allowed=True, allow_inf_nan=False)  # NaN passes most range checks
 
 
 def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
@@ -30,28 +42,26 @@ def parameters(part: Any) -> tuple[dict[str, inspect.Parameter], bool]:
     return named, takes_others and not is_class
 
 
-def fits(value: Any, annotation: Any) -> bool:
-    """Whether a config value suits a type annotation. Types that configs cannot write always do."""
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if origin in (Union, types.UnionType):
-        return any(fits(value, option) for option in arguments)
-    if origin is Literal:
-        return value in arguments
-    if origin in (abc.Sequence, list):
-        return isinstance(value, list | tuple) and all(fits(item, arguments[0]) for item in value if arguments)
-    if origin is dict:
-        return isinstance(value, dict)
-    if origin is float:
-        return type(value) in (int, float) and value == value  # NaN passes most range checks
-    return type(value) is origin if origin in _WORDS else True
+def require_type(key: str, value: Any, annotation: Any) -> None:
+    """Refuse a config value that does not suit an annotation."""
+    try:
+        _adapter(annotation).validate_python([list(value) if isinstance(value, tuple) else value])
+    except ValidationError as error:
+        # Of a union's options, those that got furthest into the value say most about it.
+        found = [([at for at in one["loc"][1:] if isinstance(at, int)], one) for one in error.errors()]
+        place, first = max(found, key=lambda pair: len(pair[0]))
+        wanted = dict.fromkeys(_wanted(one["msg"]) for at, one in found if at == place)
+        where = ".".join(map(str, [key, *place]))
+        raise HierMatchError(f"{where} must be {' or '.join(wanted)}, not {first['input']!r}.") from None
 
 
-def in_words(annotation: Any) -> str:
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if origin in (Union, types.UnionType):
-        return " or ".join(map(in_words, arguments))
-    if origin is Literal:
-        return " or ".join(map(repr, arguments))
-    if origin in (abc.Sequence, list):
-        return f"a list whose items are {in_words(arguments[0])}" if arguments else "a list"
-    return _WORDS.get(origin, "a dict")
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[annotation], config=_STRICT)  # in a list, since a dataclass alone takes no config
+
+
+def _wanted(message: str) -> str:
+    """pydantic's "Input should be a valid integer" is "a whole number"."""
+    return next(
+        (ours for theirs, ours in _WORDS.items() if theirs in message), message.removeprefix("Input should be ")
+    )

@@ -1,13 +1,14 @@
 """CIFAR-100 (Krizhevsky, 2009), from the official Python version."""
 
 import tarfile
+import tempfile
+from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
 
 from hiermatch_mm.datasets.cifar100_taxonomy import CIFAR100_HIERARCHY
-from hiermatch_mm.datasets.download import download
 from hiermatch_mm.datasets.image_set import ArrayImages, ImageSet
 from hiermatch_mm.datasets.plain_pickle import load_plain_pickle
 from hiermatch_mm.datasets.source import Source, Splits
@@ -44,19 +45,23 @@ class CIFAR100(Source):
         return [name for name in self.FILES if not (self.folder / name).is_file()]
 
     def _fetch(self) -> None:
+        from torchvision.datasets.utils import download_url
+
         archive = self.folder.with_suffix(".tar.gz")
         try:
             archive.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(archive.with_name(".download.lock")):  # other ranks wait here, then find the files
                 if self._missing() and not archive.exists():
-                    download(self.URL, archive, self.MD5)
+                    with tempfile.TemporaryDirectory(dir=archive.parent) as unchecked:
+                        download_url(self.URL, unchecked, archive.name, self.MD5)
+                        Path(unchecked, archive.name).replace(archive)
                 for name in self._missing():
                     with tarfile.open(archive) as tar, atomic_write(self.folder / name) as file:
                         member = tar.extractfile(f"{self.folder.name}/{name}")
                         if member is None:
                             raise KeyError(name)
                         file.write(member.read())
-        except (HierMatchError, OSError, EOFError, KeyError, tarfile.TarError) as error:
+        except (HierMatchError, OSError, HTTPException, RuntimeError, EOFError, KeyError, tarfile.TarError) as error:
             raise HierMatchError(
                 f"CIFAR-100 is not in {self.folder}, and fetching it failed: {error}\n"
                 f"Download {self.URL} and unpack it into {self.folder.parent.resolve()}, "

@@ -1,14 +1,14 @@
 """Pairs of photos that were probably taken on one occasion. Each function returns rows `[pairs, 2]`, surest first."""
 
-from collections.abc import Callable, Iterator
-
 import numpy as np
+
+from hiermatch_mm.images.neighbours import nearest
 
 BURST_SECONDS, _FRAMES_AHEAD = 10, 5
 _STUCK_CLOCK = 50  # photos with the same second
 _SURE_COPY, _LIKELY_COPY, _CLOSER, _COLOUR_SHIFT = 0.98, 0.8, 3, 32
 _COPY_NEIGHBOURS, _SCENE_NEIGHBOURS = 8, 5
-_BLOCK, _SAMPLE = 4096, 2048
+_SAMPLE = 2048
 
 
 def bursts(cameras: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -45,45 +45,6 @@ def same_scenes(thumbnails: np.ndarray) -> np.ndarray:
     cosines, rows = nearest(thumbnails, lambda some: (_palettes(some) - mean) @ whitening, _SCENE_NEIGHBOURS)
     mutual = (rows[rows] == np.arange(len(rows))[:, None, None]).any(axis=2)
     return _pairs(cosines, rows, mutual & (cosines > 0))
-
-
-def nearest(
-    thumbnails: np.ndarray, describe: Callable[[np.ndarray], np.ndarray], count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each one's `count` greatest cosines to the others, and those rows. Both are padded with -1.
-
-    It is exact up to a few thousand images. More are compared only within blocks of like ones.
-    """
-
-    def units(rows: np.ndarray) -> np.ndarray:
-        vectors = describe(thumbnails[rows])
-        return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6)
-
-    cosines, found = np.full((len(thumbnails), count), -1, np.float32), np.full((len(thumbnails), count), -1)
-    for block in _blocks(len(thumbnails), units):
-        if (most := min(count, len(block) - 1)) > 0:
-            vectors, each = units(block), np.arange(len(block))
-            table = vectors @ vectors.T
-            table[each, each] = -2
-            for rank in range(most):
-                best = table.argmax(axis=1)
-                cosines[block, rank], found[block, rank] = table[each, best], block[best]
-                table[each, best] = -2
-    return cosines, found
-
-
-def _blocks(size: int, units: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-    """Halve the rows again and again along their main directions, as a k-d tree does."""
-    waiting = [np.arange(size)]
-    if size > _BLOCK:
-        sample = units(waiting[0][:: size // _SAMPLE + 1])
-        axes = np.linalg.eigh(np.cov(sample.T))[1][:, -16:].astype(np.float32)
-        places = np.concatenate([units(rows) @ axes for rows in np.array_split(waiting[0], size // _BLOCK)])
-    while waiting:
-        if len(rows := waiting.pop()) <= _BLOCK:
-            yield rows
-        else:
-            waiting += np.array_split(rows[np.argsort(places[rows, places[rows].var(axis=0).argmax()])], 2)
 
 
 def _pairs(cosines: np.ndarray, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -180,7 +180,6 @@ def test_the_research_tools_take_a_frozen_config(capsys):
         ({"model.backbone.name": "resnet18"}, "Set model.encoders"),
         ({"model.head.penalti": 1}, "Did you mean 'penalty'"),
         ({"model.encoders.0.weight": "x"}, "Did you mean 'weights'"),
-        ({"launcher": "pytorch"}, "one process"),
     ],
 )
 def test_settings_without_a_meaning_are_refused(options, message):

@@ -66,10 +66,10 @@ def test_a_damaged_file_is_named(tmp_path, damage):
 
 
 @pytest.fixture
-def served(tmp_path, monkeypatch):
+def served(tmp_path, monkeypatch, server):
     write_cifar(tmp_path / "server")
     archive = Path(shutil.make_archive(tmp_path / "cifar", "gztar", tmp_path / "server", "cifar-100-python"))
-    monkeypatch.setattr(CIFAR100, "URL", archive.as_uri())
+    monkeypatch.setattr(CIFAR100, "URL", f"{server}/{archive.name}")
     monkeypatch.setattr(CIFAR100, "MD5", hashlib.md5(archive.read_bytes()).hexdigest())
     return archive
 
@@ -80,9 +80,7 @@ def test_absent_data_is_downloaded_once(served):
     assert len(CIFAR100("mine").load().train) == 400
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"), [(Path.unlink, "No such file"), (lambda at: at.write_text("x"), "checksum")]
-)
+@pytest.mark.parametrize(("fault", "cause"), [(Path.unlink, "404"), (lambda at: at.write_text("x"), "corrupted")])
 def test_a_failed_download_says_where_to_put_the_data(served, tmp_path, fault, cause):
     fault(served)
     with pytest.raises(HierMatchError, match=f"(?s){cause}.*unpack it into {tmp_path / 'mine'}"):

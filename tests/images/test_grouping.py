@@ -134,12 +134,3 @@ def test_a_networks_validation_images_share_no_group_with_training(seed):
     assert (2 * labels.take(kept).per_class()[-1] >= total).all() and 0.05 < labels.take(val).counts[
         -1
     ] / total.sum() < 0.25
-
-
-def test_neighbours_are_exact_in_a_block_and_copies_survive_blocks(monkeypatch):
-    values = np.random.default_rng(0).normal(size=(300, 20)).astype(np.float32)
-    units = values / np.linalg.norm(values, axis=1, keepdims=True)
-    assert np.array_equal(links.nearest(values, np.copy, 3)[1], np.argsort(-units @ units.T)[:, 1:4])
-    monkeypatch.setattr(links, "_BLOCK", 64)
-    found = links.nearest(np.concatenate([values, values + 1e-3]), np.copy, 1)[1][:300, 0]
-    assert np.mean(found == np.arange(300, 600)) > 0.9

@@ -7,6 +7,7 @@ from mmengine.logging import HistoryBuffer
 from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.models.backbones import MMPretrainBackbone
+from hiermatch_mm.models.backbones.weights import fetch
 from tests.support.parts import tree
 
 IMAGES = torch.randint(256, (2, 3, 64, 64), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
@@ -47,3 +48,14 @@ def test_weights_of_another_model_are_refused():
     torch.save(timm.create_model("test_vit").state_dict(), "weights.pth")
     with pytest.raises(HierMatchError, match=r"Is weights\.pth for this model"):
         features(dict(type="TimmBackbone", name="test_resnet", weights="weights.pth"))
+
+
+def test_weights_that_arrive_cut_short_are_not_kept(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    torch.save({"weight": torch.ones(1000)}, path := tmp_path / "net.pth")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:2000])
+    with pytest.raises(HierMatchError, match=r"Cannot download .*not a file of weights"):
+        fetch(f"{server}/net.pth")
+    path.write_bytes(whole)
+    assert fetch(f"{server}/net.pth").read_bytes() == whole

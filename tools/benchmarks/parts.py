@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.pillow_views import strong, weak
 from benchmarks.turns import Serve
-from hiermatch_mm import Predictor, fit
+from hiermatch_mm import Predictor
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.devices import choose_device
 from hiermatch_mm.features.precision import fast_type
@@ -39,15 +39,14 @@ def pillow_views(cfg: dict[str, Any], serve: Serve) -> None:
     serve(lambda: [np.stack([np.asarray(view(image)) for image in images]) for view in (weak, strong)])
 
 
-def prepare_photos(cfg: dict[str, Any], folder: Path) -> None:
-    """Write 3-megapixel JPEGs, each a mosaic of CIFAR images, and fit a model with DINOv2-S alone on a few others."""
+def write_photos(cfg: dict[str, Any], folder: Path) -> None:
+    """Write 3-megapixel JPEGs, each a mosaic of CIFAR images, into `photos`, and a few others into `labelled`."""
     tiles = _images(cfg, 3072).permute(0, 2, 3, 1).numpy()
     for number in range(PHOTOS + 4):
         mosaic = np.roll(tiles, number, axis=0).reshape(48, 64, 32, 32, 3).swapaxes(1, 2).reshape(1536, 2048, 3)
         place = folder / "photos" if number < PHOTOS else folder / "labelled" / str(number % 2)
         place.mkdir(parents=True, exist_ok=True)
         Image.fromarray(mosaic).save(place / f"{number}.jpg", quality=85)
-    fit(folder / "labelled", folder / "model", backbone=ENCODER)
 
 
 def prediction(model: Path, photos: Sequence[str], serve: Serve) -> None:

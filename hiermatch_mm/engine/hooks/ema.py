@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine.hooks import EMAHook
 from mmengine.runner import Runner
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from hiermatch_mm.artifacts.checkpoint import Checkpoint
 from hiermatch_mm.errors import require
@@ -49,7 +49,7 @@ class FusedEMAHook(EMAHook):
 
     def after_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         decay = min(self.decay, runner.iter / (runner.iter + 9))
-        torch._foreach_lerp_(list(self._average.values()), list(self._live.values()), 1 - decay)
+        get_ema_multi_avg_fn(decay)(list(self._average.values()), list(self._live.values()), None)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: Checkpoint) -> None:
         average, raw = (self._live, self._average) if self._swapped else (self._average, self._live)

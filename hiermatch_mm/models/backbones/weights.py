@@ -1,5 +1,7 @@
 """Published weights files, read without running anything in them."""
 
+import tempfile
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,6 @@ from filelock import FileLock
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from hiermatch_mm.datasets.download import download
 from hiermatch_mm.errors import HierMatchError, require
 
 WEIGHT_SOURCES = ("pretrained", "checkpoint_path", "weights")
@@ -56,9 +57,14 @@ def fetch(url: str) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{path}.lock"):  # other ranks wait here, then find the file
                 if not path.exists():
-                    download(url, path)
-        except HierMatchError as error:
-            raise HierMatchError(f"Cannot download {url}: {error}. Fetch it yourself, and put it at {path}.") from error
+                    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                        # torchvision's downloader would retry over plain HTTP, and these files have no checksum.
+                        torch.hub.download_url_to_file(url, str(unchecked := Path(folder, path.name)))
+                        load_published_weights(unchecked)  # one that was cut short must not stay in the cache
+                        unchecked.replace(path)
+        except (HierMatchError, OSError, HTTPException) as error:
+            cause = "what arrived is not a file of weights" if isinstance(error, HierMatchError) else error
+            raise HierMatchError(f"Cannot download {url}: {cause}. Fetch it yourself, and put it at {path}.") from error
     return path
 
 
