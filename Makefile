@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-extra test-oldest lint
+.PHONY: demo test test-extra test-install test-oldest lint
 
 demo: .venv/.package
 	$(BIN)/python tools/train.py configs/demo/fashion_mnist.py
@@ -12,6 +12,9 @@ test: .venv/.dev
 # These download pretrained models, and need Chromium on the PATH.
 test-extra: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2 -m extra
+
+test-install:
+	PYTHON=$(PYTHON) tools/install_check.sh
 
 # The lowest versions that pyproject.toml allows, without the export extra and with it. Give it PYTHON=python3.10.
 test-oldest: .venv-oldest/core/.dev .venv-oldest/export/.dev

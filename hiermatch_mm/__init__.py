@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hiermatch_mm.apis import Prediction, Predictor, audit, calibrate, check, evaluate, export, fit, report, suggest
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Prediction", "Predictor", "audit", "calibrate", "check", "evaluate", "export", "fit", "report", "suggest"]
 
 

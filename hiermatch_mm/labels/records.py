@@ -9,7 +9,7 @@ from hiermatch_mm.labels.decisions import Decision
 from hiermatch_mm.structures import Description
 
 MAX_IMAGES = 5_000_000
-MAX_CLASSES = 200_000
+MAX_CLASSES = 50_000
 MAX_LEVELS = 32
 MAX_FILE_BYTES = 2**30
 MAX_JSON_BYTES = 2**32

@@ -30,7 +30,7 @@ def build_tree(
         source.rows = list(source.rows)
         uses.append(Counter(cells for _, _, cells, _ in source.rows))
         uses[-1].update(dict.fromkeys(source.classes, 0))
-        require(len(uses[-1]) <= 5 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
+        require(len(uses[-1]) <= 20 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
     names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
     keep = None if given else _used_levels(sources, uses, names, speller, problems)
     if names and keep:
@@ -116,9 +116,10 @@ def build_tree(
         paths |= set(given.given_paths() if closed else given.paths[-1])
     if not paths:
         problems.raise_errors()
-    require(len(paths) <= 2 * MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
+    most = max(MAX_CLASSES, given.sizes[-1] if given and not closed else 0)  # a saved model may predate the limit
+    require(len(paths) <= 2 * most, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
     hierarchy = Hierarchy.from_paths(names, paths)
-    require(hierarchy.sizes[-1] <= MAX_CLASSES, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
+    require(hierarchy.sizes[-1] <= most, f"{where} has more than the limit of {MAX_CLASSES:,} classes.")
     if bridged := [
         level for level, found in zip(names, hierarchy.placeholders().T, strict=True) if found.any() and not given
     ]:
