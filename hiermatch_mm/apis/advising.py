@@ -23,12 +23,13 @@ from hiermatch_mm.features.head import RidgeHead, is_large
 from hiermatch_mm.features.linear import unit_features
 from hiermatch_mm.features.model import FrozenModel, is_frozen
 from hiermatch_mm.features.on_disk import take
-from hiermatch_mm.labels import Labels
+from hiermatch_mm.images.inspection import inspect_images
+from hiermatch_mm.labels import Catalogue, Labels
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import LabelTable
 
 MAX_SUGGESTIONS = 10_000
-_AUDIT_FOLDS, _POOL = 5, 8000
+_AUDIT_FOLDS, _AUDIT_IMAGES, _POOL = 5, 5000, 8000
 _MAYBE_A_LEAF = 0.25  # a branch that ends early may lack labels, or may be "Blank"
 ClassPath = tuple[str, ...]
 
@@ -147,8 +148,9 @@ def audit(
 ) -> list[Suspect]:
     """Rank every label, the most doubtful first. `reading` is as for `evaluate`."""
     catalogue = read_for(predictor, labels, **reading)
-    catalogue, examples = embed_readable(predictor, catalogue.take(catalogue.labels.labelled(0)), skip_bad_images)
-    require(len(examples.labels) > 1, "An audit needs at least two labelled images.")
+    catalogue, examples = embed_readable(predictor, catalogue.take(_to_audit(catalogue)), skip_bad_images)
+    labelled = examples.labels.labelled(0)
+    require(len(labelled) > 1, "An audit needs at least two labelled images.")
     if not (is_frozen(predictor.meta) or predictor.meta["model"].get("frozen")):
         advice = "This backbone may have learnt wrong labels by heart. A model from the frozen recipe finds more."
         warnings.warn(advice, Notice, stacklevel=2)
@@ -159,17 +161,26 @@ def audit(
     if is_large(examples.labels):
         return_large_blocks()
     doubts = doubt_labels(RidgeHead(predictor.embedder.spans, names), examples)
-    if untested := int((doubts.depth == 0).sum()):
+    if untested := int((doubts.depth[labelled] == 0).sum()):
         message = f"{untested:,} labels cannot be tested, since their class has no label outside their group of photos."
         warnings.warn(message, Notice, stacklevel=2)
     suspects, given, carried = [], catalogue.labels.as_given(), catalogue.labels.hierarchy.carried_levels()
-    for row in np.argsort(-doubts.score, kind="stable").tolist():
+    for row in labelled[np.argsort(-doubts.score[labelled], kind="stable")].tolist():
         label = given.path(row)
         own, theirs = float(doubts.label_probability[row]), float(doubts.rival_probability[row])
         rival = paths[depth - 1][doubts.rival[row]] if (depth := doubts.depth[row]) else ()
         rival = rival[: len(rival) - carried[doubts.rival[row]]] if len(rival) == len(paths) else rival
         suspects.append(Suspect(catalogue.images[row], catalogue.place(row), label, own, rival, theirs))
     return suspects
+
+
+def _to_audit(catalogue: Catalogue) -> np.ndarray:
+    """Every labelled image. Few labels make a weak judge, so readable unlabelled images make up the number."""
+    labelled = catalogue.labels.labelled(0)
+    others = np.random.default_rng(0).permutation(np.setdiff1d(catalogue.rows("train"), labelled))
+    others = others[: max(_AUDIT_IMAGES - len(labelled), 0)]
+    readable = set(inspect_images(catalogue.take(others), find_groups=False)[0].images) if len(others) else ()
+    return np.union1d(labelled, others[[catalogue.images[row] in readable for row in others]])
 
 
 def doubt_labels(head: RidgeHead, examples: Examples) -> Doubts:

@@ -25,7 +25,7 @@ from hiermatch_mm.structures import LabelTable
 
 _MOST_IMAGES, _MOST_CELLS = 60_000, 2**23
 _JUDGED, _SAMPLE = 1000, 3000
-_LABELS_THAT_HALVE = 10
+_LABELS_THAT_HALVE, _LABELS_THAT_SUFFICE = 10, 8
 _LABELS_THAT_SPEAK, _CLASSES_THAT_SPEAK = 4, 20
 
 
@@ -87,8 +87,7 @@ class RidgeHead:
             inputs, weights, given, followed, torch.where(allowed, zero_shot * names_weight, -torch.inf), self.settings
         )
 
-        # Names stand in for finest labels, and give way to them.
-        names_left = names_weight * len(others) / len(rows)
+        names_left = names_weight * _room_for_names(labels)
         factor = 1.0  # on all logits, so that the probabilities suit the labels
         is_only = np.append(labels.per_class()[-1] == 1, False)[labels.values[followed[judged], -1]]
         if len(judged := judged[~is_only]):  # left out, a class's only label is always a miss
@@ -128,7 +127,7 @@ class RidgeHead:
         weight, bias = ClassMeans(inputs, by_names if names_weight else None, labels, _weights(labels)).fit()
         head.weight.copy_(scales[:, None] * weight)
         head.bias.copy_(bias)
-        head.names_weight.fill_(names_weight * (1 - labels.counts[-1] / len(labels)))
+        head.names_weight.fill_(names_weight * _room_for_names(labels))
         return head, Evidence(shares.tolist(), None if self.names is None else names_weight, seem_to_work)
 
 
@@ -141,6 +140,11 @@ def _weights(labels: LabelTable) -> Tensor:
     """The more labels each class has, the less wholly unlabelled images count, or their mistakes would outvote them."""
     unlabelled = 1 / (1 + labels.counts[0] / (labels.hierarchy.sizes[-1] * _LABELS_THAT_HALVE))
     return torch.where(torch.from_numpy(labels.depths > 0), 1.0, unlabelled)
+
+
+def _room_for_names(labels: LabelTable) -> float:
+    """Names stand in for finest labels, and give way once all images have one and each class has several."""
+    return 1 - labels.counts[-1] / max(len(labels), _LABELS_THAT_SUFFICE * labels.hierarchy.sizes[-1])
 
 
 def _trust_in_names(logits: Tensor, allowed: Tensor, labels: LabelTable, rows: np.ndarray, seem_to_work: bool) -> float:

@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 
 import hiermatch_mm
+from hiermatch_mm.apis import advising
 from hiermatch_mm.labels import read_catalogue
 from tests.support.photos import LEVELS, TINY, hiermatch, labels_of, table, write_animals, write_table
 
@@ -66,3 +67,15 @@ def test_a_workbook_has_thumbnails_and_lists_and_its_answers_replace_older_label
         row[1].value, before[row[4].value] = "Canidae > =1+1 > <b>x</b>", "Canidae>=1+1><b>x</b>"
     book.save("todo.xlsx")
     assert labels_of(read_catalogue(["labels.csv", "todo.xlsx"])) == before
+
+
+@pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
+def test_an_audit_learns_from_unlabelled_photos_but_neither_lists_them_nor_minds_bad_ones(tmp_path, monkeypatch):
+    write_animals(tmp_path)
+    model, sizes, doubt = hiermatch_mm.fit("labels.csv", "model", **TINY), [], advising.doubt_labels
+    monkeypatch.setattr(
+        advising, "doubt_labels", lambda head, some: sizes.append(len(some.labels)) or doubt(head, some)
+    )
+    (tmp_path / "photos/0_3.png").write_text("no image")
+    suspects = hiermatch_mm.audit(model, "labels.csv")
+    assert sizes == [59] and len(suspects) == 45 and all(found.label for found in suspects)

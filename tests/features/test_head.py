@@ -104,3 +104,15 @@ def test_the_first_labels_do_not_spoil_what_the_names_give(labelled):
     none, few = (truth.truncate(2 * np.isin(np.arange(600), rows)) for rows in ([], labelled))
     before, after = (data.accuracy(head.classifier(data.features, labels)) for labels in (none, few))
     assert after > before - 0.02
+
+
+def test_names_help_a_few_labels_with_no_other_images_and_give_way_to_many():
+    data = Clusters([40] * 20, spread=1.5)
+    for per_class in (1, 8):
+        labels = data.labels(per_class)
+        rows = labels.labelled(0)
+        plain, named = (
+            RidgeHead(data.spans, names).classifier(data.features[rows], labels.take(rows))
+            for names in (None, data.names)
+        )
+        assert data.accuracy(named) > data.accuracy(plain) + 0.1 if per_class == 1 else named.names_weight == 0

@@ -353,3 +353,9 @@ def test_a_formulas_error_is_named_by_its_cell_and_is_no_class(name, error):
         f"{name}, row 3: cell C3",
     ]
     assert catalogue.labels.hierarchy.names[-1] == ("#1 pick!", "leo")
+
+
+def test_a_saved_model_with_more_classes_than_the_limit_still_reads_labels(monkeypatch):
+    saved = read(text()).labels.hierarchy
+    monkeypatch.setattr(tree, "MAX_CLASSES", 2)
+    assert read(taxonomy=saved).labels.hierarchy.sizes == saved.sizes
