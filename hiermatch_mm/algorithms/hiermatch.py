@@ -18,15 +18,20 @@ from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 
 @MODELS.register_module()
 class HierMatch(BaseModel):
-    """Adds up the algorithm's losses over the levels, with equal weight (Algorithm 1).
+    """Adds up the algorithm's losses over the levels (Algorithm 1).
 
     `HierMatchRunner` supplies `hierarchy` and `image_shape` from the dataset. mmengine's own Runner builds
     the model first, so there `dataset` repeats the training dataset's config. `Classifier` describes
-    `backbone`, `neck`, `head`, `amp` and `lift_rare`.
+    `backbone`, `neck`, `head`, `amp`, `lift_rare` and `average_mirror`.
+
+    Args:
+        coarse_weight: Of the losses at every level but the finest. The paper's is 1.
 
     Attributes:
         pseudo_labels: What the algorithm returned for the last batch, if it returns any.
     """
+
+    level_weights: Tensor
 
     def __init__(
         self,
@@ -41,6 +46,8 @@ class HierMatch(BaseModel):
         data_preprocessor: dict[str, Any] | None = None,
         init_cfg: dict[str, Any] | list[dict[str, Any]] | None = None,
         dataset: dict[str, Any] | None = None,
+        coarse_weight: float = 1.0,
+        average_mirror: bool = False,
     ) -> None:
         super().__init__(MODELS.build({"type": "ViewPreprocessor", **(data_preprocessor or {})}), init_cfg)
         images = DATASETS.build(dataset) if dataset and hierarchy is None else None
@@ -50,10 +57,14 @@ class HierMatch(BaseModel):
             raise HierMatchError(
                 "Under mmengine's own Runner, set model.dataset as configs/examples/stock_runner.py does."
             )
+        require(coarse_weight >= 0, f"model.coarse_weight cannot be negative, got {coarse_weight}.")
         self.hierarchy = hierarchy
+        self.register_buffer(
+            "level_weights", torch.tensor([coarse_weight] * (hierarchy.depth - 1) + [1.0]), persistent=False
+        )
         self.image_shape = tuple(image_shape)
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
-        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, lift_rare)
+        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, lift_rare, average_mirror)
         statistics = getattr(self.classifier.backbone, "normalisation", None)
         # Random weights have no statistics of their own, and take the dataset's if the config states them.
         is_random = not getattr(self.classifier.backbone, "pretrained", True)
@@ -116,7 +127,11 @@ class HierMatch(BaseModel):
             require(
                 is_term, f"The algorithm's term '{name}' must be a scalar tensor, or have one value for each level."
             )
-        trained = {name: value.sum() for name, value in terms.items() if is_loss(name)}
+        trained = {
+            name: (value * self.level_weights).sum() if value.ndim else value
+            for name, value in terms.items()
+            if is_loss(name)
+        }
         require(trained, f"None of the algorithm's terms has 'loss' in its name: {', '.join(terms)}.")
         loss = torch.stack(list(trained.values())).sum()
         logged = {name: value for name, value in (terms | trained).items() if not value.ndim}

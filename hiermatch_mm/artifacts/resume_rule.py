@@ -21,7 +21,7 @@ from hiermatch_mm.registry import MODELS, TRANSFORMS
 from hiermatch_mm.structures import Hierarchy
 
 Meta = dict[str, Any]
-_STEERS_TRAINING = ("algorithm", "amp", "weak", "strong", "dataset_mean", "dataset_std")
+_STEERS_TRAINING = ("algorithm", "coarse_weight", "amp", "weak", "strong", "dataset_mean", "dataset_std")
 """The only settings of the model and its preprocessor that may change. One added later must match by default."""
 
 

@@ -35,6 +35,7 @@ def rebuild(checkpoint: Checkpoint, path: Path) -> HierMatch:
             image_shape=meta["image_shape"],
             amp=saved.get("amp", False),
             lift_rare=saved.get("lift_rare", 0.0),
+            average_mirror=saved.get("average_mirror", False),
         )
     load_weights(model.classifier, checkpoint["state_dict"], path, prefix="classifier.")
     return model.eval()

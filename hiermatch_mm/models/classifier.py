@@ -25,6 +25,7 @@ class Classifier(BaseModule):
         amp: Run the backbone in bfloat16. The head always runs in float32.
         lift_rare: In evaluation, divide each finest class's probability by its share of the images
             to this power (logit adjustment). That trades overall for per-class accuracy.
+        average_mirror: In evaluation, average the features of an image and its mirror image, at twice the cost.
 
     Attributes:
         amp_in_training: As `amp`, but for training alone, so that scores are those of the saved model.
@@ -41,9 +42,10 @@ class Classifier(BaseModule):
         neck: dict[str, Any] | None = None,
         amp: bool = False,
         lift_rare: float = 0.0,
+        average_mirror: bool = False,
     ) -> None:
         super().__init__()
-        self.amp, self.lift_rare = amp, lift_rare
+        self.amp, self.lift_rare, self.average_mirror = amp, lift_rare, average_mirror
         self.amp_in_training = False
         self.register_buffer("log_shares", torch.zeros(hierarchy.sizes[-1]), persistent=lift_rare != 0)
         self.backbone, self.neck, self.num_features = build_backbone(backbone, neck, input_shape)
@@ -68,7 +70,10 @@ class Classifier(BaseModule):
         dtype = torch.bfloat16 if amp else torch.get_autocast_dtype(device)
         # With the cache on, weights cast in a no-grad pass would be reused, and get no gradient.
         with torch.autocast(device, dtype, enabled, cache_enabled=False):
-            return pooled(self.backbone, self.neck, inputs).float()
+            features = pooled(self.backbone, self.neck, inputs).float()
+            if self.average_mirror and not self.training:
+                features = (features + pooled(self.backbone, self.neck, inputs.flip(-1))) / 2
+        return features
 
     def forward(self, inputs: Tensor, with_features: bool = False) -> Any:
         """With `with_features`, return what `embed` gives, and then the log-probabilities."""
