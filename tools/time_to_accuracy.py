@@ -20,7 +20,7 @@ from hiermatch_mm.files import read_json
 RUNS = {
     "quick": {
         2: ("hiermatch_plus/supervised_convnet_cifar100-2min.py", 3200),
-        10: ("hiermatch_plus/supervised_convnet_cifar100-10min.py", 11000),
+        10: ("hiermatch_plus/selftraining_convnet_cifar100-10min.py", 10000),
     },
     "plus": {
         2: ("hiermatch_plus/fixmatch_convnet_cifar100-cpu.py", 1500),

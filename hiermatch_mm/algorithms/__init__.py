@@ -7,6 +7,7 @@ from hiermatch_mm.algorithms.freematch import FreeMatch
 from hiermatch_mm.algorithms.hiermatch import HierMatch
 from hiermatch_mm.algorithms.meanteacher import MeanTeacher
 from hiermatch_mm.algorithms.mixmatch import MixMatch
+from hiermatch_mm.algorithms.selftraining import SelfTraining
 from hiermatch_mm.algorithms.simmatch import SimMatch
 from hiermatch_mm.algorithms.softmatch import SoftMatch
 from hiermatch_mm.algorithms.supervised import Supervised
@@ -21,6 +22,7 @@ __all__ = [
     "MixMatch",
     "Network",
     "PseudoLabels",
+    "SelfTraining",
     "SimMatch",
     "SoftMatch",
     "Supervised",

@@ -81,7 +81,7 @@ class PseudoLabeller(nn.Module):
         labelled, unlabelled = batch.labelled, batch.unlabelled
         strong, weights = unlabelled.views[1], unlabelled.weights * mask
         if skip_failed:
-            rows = _rows_with_weight(weights)
+            rows = rows_with_weight(weights)
             strong, targets, weights = strong[rows], targets[rows], weights[rows]
         on_labelled, on_strong = forward_together(network, labelled.views[0], strong)
         return {
@@ -102,7 +102,7 @@ class PseudoLabeller(nn.Module):
         return restricted
 
 
-def _rows_with_weight(weights: Tensor) -> Tensor:
+def rows_with_weight(weights: Tensor) -> Tensor:
     """Return those rows, and a few others to round their number up. This waits for the device."""
     needed = weights.any(dim=1)
     count = math.ceil(int(needed.sum()) / _ROWS_AT_A_TIME) * _ROWS_AT_A_TIME

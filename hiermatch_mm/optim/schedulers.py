@@ -21,6 +21,7 @@ class CosineLR(_ParamScheduler):
         shape: With t going from 0 to 1, "fixmatch" is cos(7 pi t / 16), which ends at a fifth of
             the rate, and "to_zero" is (1 + cos(pi t)) / 2.
         end: By default the end of the run.
+        restart: The share of the steps after which the rest are a second such cycle, at `restart_rate` times the rate.
     """
 
     _global_step: int
@@ -33,9 +34,16 @@ class CosineLR(_ParamScheduler):
         warmup: float = 0.0,
         begin: int = 0,
         by_epoch: bool = False,
+        restart: float = 1.0,
+        restart_rate: float = 1.0,
     ) -> None:
         require(shape in ("to_zero", "fixmatch"), f"CosineLR's shape must be to_zero or fixmatch, not '{shape}'.")
         require(0 <= warmup < 1, f"CosineLR's warmup is a share of the run, below 1, not {warmup}.")
+        require(
+            0 < restart <= 1 and restart_rate > 0,
+            "CosineLR's restart is a share of the run, and restart_rate is above 0.",
+        )
+        self.restart, self.restart_rate = restart, restart_rate
         self.shape, self.warmup, self.factor = shape, warmup, 1.0
         super().__init__(optimizer, "lr", begin=begin, end=end, by_epoch=by_epoch)
 
@@ -47,15 +55,18 @@ class CosineLR(_ParamScheduler):
         return cls(optimizer, int(end * epoch_length), begin=int(begin * epoch_length), **others)
 
     def _get_value(self) -> list[float]:
-        steps = self.end - self.begin
+        step, steps, peak = self.last_step, math.ceil(self.restart * (self.end - self.begin)), 1.0
+        if steps <= step < self.end - self.begin:
+            step, steps, peak = step - steps, self.end - self.begin - steps, self.restart_rate
         warmup = int(self.warmup * steps)
-        t = (self.last_step - warmup) / (steps - warmup)
+        t = (step - warmup) / (steps - warmup)
         if t < 0:
-            factor = (self.last_step + 1) / (warmup + 1)
+            factor = (step + 1) / (warmup + 1)
         elif self.shape == "fixmatch":
             factor = math.cos(7 * math.pi * t / 16)
         else:
             factor = (1 + math.cos(math.pi * t)) / 2
+        factor *= peak
         # What others did to the rate is exactly 1 if they did nothing, so no rounding error builds up.
         last = [base * self.factor for base in self.base_values]
         others = [

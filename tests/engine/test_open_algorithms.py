@@ -4,9 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
+from hiermatch_mm import Predictor
 from hiermatch_mm.algorithms import Algorithm, Supervised
 from hiermatch_mm.artifacts.history import read_history
 from hiermatch_mm.registry import MODELS
@@ -75,3 +77,18 @@ def test_one_command_runs_several_seeds(capsys):
     expected = [(first + second) / 2, abs(first - second) / 2**0.5, first, second]
     assert list(map(float, row[2:])) == pytest.approx(expected, abs=0.006)
     assert load("runs/seed_4/iter_12.pth")["meta"]["seed"] == 4
+
+
+def test_the_ten_minute_recipe_resumes_exactly_and_its_saved_model_ignores_a_mirror(run):
+    options = {"model.algorithm": dict(type="SelfTraining", start=0.5), "model.average_mirror": True}
+    options |= {"model.backbone.whiten": True, "param_scheduler.restart": 0.5, "train_cfg.max_iters": 40}
+    assert run("whole", options)["test"]["top1"] > 70
+    for step in (9, 27):  # before the pseudo-labels are chosen, and after
+        with pytest.raises(KeyboardInterrupt):
+            run("parts", options | {"resume": True} | fault(step, "SIGINT"))
+    run("parts", options | {"resume": True})
+    assert_same_state("whole/iter_40.pth", "parts/iter_40.pth")
+    model = Predictor("whole")
+    image = np.random.default_rng(0).integers(256, size=(*model.meta["image_shape"][1:], 3), dtype=np.uint8)
+    first, second = model.embedder.embed([image, image[:, ::-1].copy()])
+    torch.testing.assert_close(first, second)

@@ -52,3 +52,12 @@ def test_each_mean_is_over_the_steps_that_had_the_term():
     meter.add({"loss": torch.tensor(torch.inf), "b_loss": torch.tensor(torch.inf)}, 4)
     with pytest.raises(HierMatchError, match="at step 4: b_loss"):
         meter.check()
+
+
+def test_coarse_weight_scales_all_but_the_finest_level(run):
+    run(
+        options={"model.algorithm": dict(type="Supervised", label_smoothing=0.3), "model.coarse_weight": 2.5},
+        validate=False,
+    )
+    logged = last_logged("run")
+    assert logged["loss"] == pytest.approx(2.5 * logged["level0/loss_sup"] + logged["level1/loss_sup"])

@@ -1,7 +1,13 @@
+import math
+
+import numpy as np
 import pytest
 import torch
+from scipy.linalg import sqrtm
 
+from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.models import Classifier, SplitHead, ViewPreprocessor, WideResNet
+from hiermatch_mm.models.backbones import ConvNet
 from hiermatch_mm.structures import LabelTable
 from tests.support.parts import tree
 
@@ -60,3 +66,19 @@ def test_normalisation():
     found = ViewPreprocessor(mean=(1, 2, 3), std=(4, 5, 6)).for_test(images)
     torch.testing.assert_close(found[:, 2], (images[:, 2].float() - 3) / 6)
     assert found.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_whitened_layer_is_a_plain_one_on_whitened_patches(channels):
+    layer, images = ConvNet((4, 8), input_shape=(channels,), whiten=True)[0], torch.randn(2, channels, 6, 6)
+    places = [(colour, y, x) for colour in range(channels) for y in range(3) for x in range(3)]
+    covariance = [[(1 if a[0] == b[0] else 0.85) * 0.92 ** math.dist(a[1:], b[1:]) for b in places] for a in places]
+    whitening = torch.tensor(np.linalg.inv(sqrtm(covariance + 0.01 * np.eye(len(places))))).float()
+    expected = layer.weight.flatten(1) @ whitening @ torch.nn.functional.unfold(images, 3, padding=1)
+    torch.testing.assert_close(layer(images).flatten(2), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_convnets_kernels():
+    assert ConvNet((4, 5, 6), pools=1, kernels=(3, 2, 1))(torch.zeros(2, 3, 8, 8)).shape == (2, 6, 3, 3)
+    with pytest.raises(HierMatchError, match="each of its 2 channels"):
+        ConvNet((4, 5), kernels=(3,))

@@ -26,6 +26,10 @@ def cosine(share):
     [
         ([WARM_UP, dict(type="CosineLR")], lambda step: line(step) * cosine(step / 12)),
         ([dict(type="CosineLR"), WARM_UP], lambda step: line(step) * cosine(step / 12)),
+        (
+            dict(type="CosineLR", warmup=0.0, restart=0.75, restart_rate=0.3),
+            lambda step: cosine(step / 9) if step < 9 else 0.3 * cosine((step - 9) / 3),
+        ),
         ([WARM_UP, dict(type="CosineLR", begin=6)], lambda step: line(step) * cosine((step - 6) / 6)),
         (
             [dict(type="CosineLR"), dict(type="MultiStepLR", milestones=[4], gamma=0.1)],

@@ -12,7 +12,7 @@ import torch
 from mmengine.dist import all_reduce, get_rank
 from mmengine.hooks import Hook
 
-from hiermatch_mm.algorithms import Algorithm, FixMatch, FlexMatch, MeanTeacher, SimMatch, Supervised
+from hiermatch_mm.algorithms import Algorithm, FixMatch, FlexMatch, MeanTeacher, SelfTraining, SimMatch, Supervised
 from hiermatch_mm.datasets import ArrayImages, ImageSet, Source, Splits
 from hiermatch_mm.models import ConvNet
 from hiermatch_mm.registry import DATASETS, HOOKS, MODELS
@@ -82,14 +82,19 @@ class DriftingFixMatch(FixMatch):
 
 @MODELS.register_module()
 class AllStateful(Algorithm):
-    """Adds up three algorithms' losses, so that one run tries the state of each."""
+    """Adds up several algorithms' losses, so that one run tries the state of each."""
 
     unlabelled_views, teacher_decay = ("weak", "strong"), 0.9
 
     def __init__(self, hierarchy, num_features):
         super().__init__(hierarchy)
         self.parts = torch.nn.ModuleList(
-            [FlexMatch(hierarchy, 0.3), MeanTeacher(hierarchy), SimMatch(hierarchy, num_features)]
+            [
+                FlexMatch(hierarchy, 0.3),
+                MeanTeacher(hierarchy),
+                SimMatch(hierarchy, num_features),
+                SelfTraining(hierarchy, 0.5),
+            ]
         )
 
     def forward(self, network, batch):
