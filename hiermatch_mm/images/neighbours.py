@@ -7,7 +7,7 @@ import numpy as np
 
 Describe = Callable[[np.ndarray], np.ndarray]
 _EXACT, _SAMPLE, _CHUNK = 4096, 2048, 256
-_AXES, _CANDIDATES, _SIGNS = 64, 12, 32
+_AXES, _CANDIDATES = 32, 12
 
 
 def nearest(images: np.ndarray, describe: Describe, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -53,12 +53,12 @@ def _search(points: np.ndarray, count: int) -> np.ndarray:
 
     rows, asked = np.full((len(points), count), -1), np.flatnonzero(points.any(axis=1))  # a blank is like nothing
     # A crowd of all but equal frames would close the graph on itself, so only its first few go in.
-    cells = (points[asked, -_SIGNS:] > 0) @ 2 ** np.arange(min(_SIGNS, points.shape[1]))
+    cells = (points[asked] > 0) @ 2 ** np.arange(points.shape[1])
     order = np.argsort(cells, kind="stable")
     kept = np.sort(asked[order][np.arange(len(order)) - np.searchsorted(cells[order], cells[order]) < count])
     if len(asked) > 1:
         index = Index(
-            ndim=points.shape[1], metric="cos", dtype="i8", connectivity=12, expansion_add=32, expansion_search=24
+            ndim=points.shape[1], metric="cos", dtype="i8", connectivity=12, expansion_add=24, expansion_search=16
         )
         index.add(kept, points[kept], threads=1)  # with more, the graph would differ from run to run
         found: Any = index.search(points[asked], count)
