@@ -1,4 +1,4 @@
-# The quickest way that we know to 45% from scratch. In runs this short, unlabelled images do not repay their time.
+# The quickest way that we know to 45% from scratch. In a run this short, unlabelled images do not repay their time.
 _base_ = "../hiermatch/fixmatch_convnet_cifar100-cpu.py"
 
 model = dict(
