@@ -9,7 +9,7 @@ demo: .venv/.package
 test: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2
 
-# These download pretrained models, and need Chromium on the PATH.
+# These download pretrained models, need Chromium on the PATH, or are slow.
 test-extra: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2 -m extra
 

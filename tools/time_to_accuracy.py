@@ -27,8 +27,8 @@ RUNS = {
         10: ("hiermatch_plus/fixmatch_convnet_cifar100-cpu.py", 7700),
     },
     "paper": {
-        2: ("hiermatch/fixmatch_convnet_cifar100-cpu.py", 1200),
-        10: ("hiermatch/fixmatch_convnet_cifar100-cpu.py", 6000),
+        2: ("hiermatch/fixmatch_convnet_cifar100-cpu.py", 1100),
+        10: ("hiermatch/fixmatch_convnet_cifar100-cpu.py", 5400),
     },
 }
 """The steps that take about those minutes on two cores of a Zen 3."""

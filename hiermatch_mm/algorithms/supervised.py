@@ -10,6 +10,8 @@ from hiermatch_mm.structures import Hierarchy, ViewBatch
 class Supervised(Algorithm):
     """Cross-entropy at every level where a label is known. `label_smoothing` is as for `PseudoLabeller`."""
 
+    label_smoothing = 0.0  # for subclasses with a constructor of their own
+
     def __init__(self, hierarchy: Hierarchy, label_smoothing: float = 0.0) -> None:
         super().__init__(hierarchy)
         require(0 <= label_smoothing < 1, f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")

@@ -103,6 +103,7 @@ def test_a_fit_in_two_processes_survives_a_death_and_equals_a_lone_one(alone):
         torch.testing.assert_close(load("two/model.pth")[part], load("one/model.pth")[part], rtol=0, atol=0)
 
 
+@pytest.mark.extra
 @on_linux
 def test_two_nodes_predict_what_one_process_does_and_go_on_after_a_death(alone):
     def nodes(**variables):
@@ -126,6 +127,7 @@ def test_two_nodes_predict_what_one_process_does_and_go_on_after_a_death(alone):
         assert ours == theirs
 
 
+@pytest.mark.extra
 @on_linux
 def test_a_frozen_config_is_shared_by_dist_train(alone):
     variables = {"SEEN": "seen", "PYTHONPATH": Path.cwd()}
@@ -134,6 +136,7 @@ def test_a_frozen_config_is_shared_by_dist_train(alone):
     torch.testing.assert_close(load("run/best.pth")["state_dict"], load("one/model.pth")["state_dict"], rtol=0, atol=0)
 
 
+@pytest.mark.extra
 @on_linux
 def test_a_fault_in_the_input_is_said_once():
     write_animals(Path())
