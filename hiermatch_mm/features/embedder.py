@@ -71,6 +71,7 @@ class Embedder:
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Embedded]:
         """Yield batches as the pictures arrive. The store is read, and nothing is added to it."""
+        _ = self._stores_to_read  # opened here, or each decoding thread might open them
         remaining = iter(pictures)
         batches = iter(lambda: list(islice(remaining, self.batch_size)), [])
         return self._run(Embedded(part, self._zeros(len(part))) for part in batches)
@@ -148,11 +149,10 @@ class Embedder:
         for batch, done in zip(given, crew.share_out(self, orders, each), strict=True):
             # What failed is tried here too, so that the errors are those of this process.
             failed = list(done.errors)
-            again = self.load(Embedded([batch.pictures[row] for row in failed], self._zeros(len(failed))))[0]
-            if len(again.errors) == len(failed):
-                yield replace(
-                    done, pictures=batch.pictures, errors={failed[at]: error for at, error in again.errors.items()}
-                )
+            retry = Embedded([batch.pictures[row] for row in failed], self._zeros(len(failed)))
+            errors = self.load(retry)[0].errors if failed else {}
+            if len(errors) == len(failed):
+                yield replace(done, pictures=batch.pictures, errors={failed[at]: error for at, error in errors.items()})
             else:
                 warnings.warn(_OUT_OF_REACH, Notice, stacklevel=1)
                 yield self.compute(*self.load(batch))
