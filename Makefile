@@ -9,7 +9,7 @@ demo: .venv/.package
 test: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2
 
-# These download pretrained models, need Chromium on the PATH, or are slow.
+# These download pretrained models, need Chromium on the PATH, or start processes and are slow.
 test-extra: .venv/.dev
 	$(BIN)/python -m pytest -q -n 2 -m extra
 
@@ -19,7 +19,7 @@ test-install:
 # The lowest versions that pyproject.toml allows, without the export extra and with it. Give it PYTHON=python3.10.
 test-oldest: .venv-oldest/core/.dev .venv-oldest/export/.dev
 	.venv-oldest/core/bin/python -m pytest -q -n 2 -k "not onnx"
-	.venv-oldest/export/bin/python -m pytest -q -n 2 -k onnx
+	.venv-oldest/export/bin/python -m pytest -q -n 2 -m "" -k onnx
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -10,6 +10,10 @@ class HierMatchError(Exception):
     """A fault that the user can mend. Commands print its message without a traceback."""
 
 
+class ArgumentError(HierMatchError, ValueError):
+    """The same, where scikit-learn's users expect a ValueError."""
+
+
 class Notice(UserWarning):
     """Something that a user should hear, though the work goes on."""
 

@@ -18,8 +18,8 @@ TRANSFORMS = _child(root.TRANSFORMS, "augment")
 MODELS = _child(root.MODELS, "models", "algorithms")
 MODEL_WRAPPERS = _child(root.MODEL_WRAPPERS)
 
-METRICS = _child(root.METRICS, "evaluation")
-EVALUATOR = _child(root.EVALUATOR, "evaluation")
+METRICS = _child(root.METRICS, "engine")
+EVALUATOR = _child(root.EVALUATOR, "engine")
 
 RUNNERS = _child(root.RUNNERS, "engine")
 LOOPS = _child(root.LOOPS, "engine")

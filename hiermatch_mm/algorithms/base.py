@@ -57,7 +57,7 @@ def forward_together(network: Network, first: Tensor, second: Tensor) -> tuple[l
     return [level[: len(first)] for level in levels], [level[len(first) :] for level in levels]
 
 
-def guess(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tensor]:
+def predict(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tensor]:
     """Return log-probabilities `[n, classes]` per level without gradient. There may be no views."""
     if not len(views):
         return [views.new_zeros(0, classes) for classes in hierarchy.sizes]

@@ -59,6 +59,6 @@ def _winners(scores: Tensor) -> Tensor:
 
 
 def _per_win(probs: Tensor, wins: Tensor) -> Tensor:
-    """Each class's probability over its share of the guesses, summing to 1. Classes never guessed get 0."""
+    """Each class's probability over its share of the pseudo-labels, summing to 1. Classes never predicted get 0."""
     ratio = probs * (wins > 1e-8) / wins.clamp(min=1e-8)
     return ratio / ratio.sum().clamp(min=1e-12)

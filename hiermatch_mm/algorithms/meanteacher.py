@@ -2,7 +2,15 @@
 
 import torch
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms, cross_entropy, forward_together, guess
+from hiermatch_mm.algorithms.base import (
+    Algorithm,
+    Network,
+    PseudoLabels,
+    Terms,
+    cross_entropy,
+    forward_together,
+    predict,
+)
 from hiermatch_mm.algorithms.pseudo_labels import likeliest
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import MODELS
@@ -29,7 +37,7 @@ class MeanTeacher(Algorithm):
     def forward(self, network: Network, batch: ViewBatch) -> Terms:
         assert network.teacher is not None
         labelled, unlabelled = batch.labelled, batch.unlabelled
-        targets = [level.exp() for level in guess(network.teacher, unlabelled.views[0], self.hierarchy)]
+        targets = [level.exp() for level in predict(network.teacher, unlabelled.views[0], self.hierarchy)]
         on_labelled, on_unlabelled = forward_together(network, labelled.views[0], unlabelled.views[1])
         pairs = zip(on_unlabelled, targets, strict=True)
         errors = torch.stack([(level.exp() - target).square().mean(dim=1) for level, target in pairs], dim=1)

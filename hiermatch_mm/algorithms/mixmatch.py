@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, Terms, guess
+from hiermatch_mm.algorithms.base import Algorithm, Network, Terms, predict
 from hiermatch_mm.augment.transforms import beside
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import MODELS
@@ -15,12 +15,12 @@ from hiermatch_mm.structures import UNKNOWN, Hierarchy, ViewBatch
 class MixMatch(Algorithm):
     """Mixes labelled and unlabelled rows, and their targets, once for all levels.
 
-    A row's target at a level is its label if known there, and otherwise its sharpened guess.
+    A row's target at a level is its label if known there, and otherwise its sharpened pseudo-label.
 
     Args:
-        temperature: T, which sharpens guesses.
+        temperature: T, which sharpens pseudo-labels.
         alpha: Mixing weights come from Beta(alpha, alpha).
-        num_views: K, the weak views that a guess averages. Each is also a row to train on.
+        num_views: K, the weak views that a pseudo-label averages. Each is also a row to train on.
         lambda_u: The unsupervised weight once ramped up.
         rampup: The share of the run over which that weight rises from 0.
     """
@@ -77,17 +77,17 @@ class MixMatch(Algorithm):
     def _targets(self, network: Network, batch: ViewBatch) -> list[Tensor]:
         """Return `[labelled + K * unlabelled, classes]` per level."""
         labelled, unlabelled = batch.labelled, batch.unlabelled
-        start = len(labelled) - batch.num_coarse  # the rows before it need no guess
+        start = len(labelled) - batch.num_coarse  # the rows before it need no pseudo-label
         views = [
             torch.cat([ours[start:], theirs]) for ours, theirs in zip(labelled.views, unlabelled.views, strict=True)
         ]
         labels = torch.cat([labelled.labels, unlabelled.labels])
         targets = []
-        for level, probs in enumerate(map(torch.exp, guess(network, torch.cat(views), self.hierarchy))):
+        for level, probs in enumerate(map(torch.exp, predict(network, torch.cat(views), self.hierarchy))):
             classes = probs.shape[1]
             mean = probs.view(self.num_views, len(views[0]), classes).mean(dim=0)
-            guessed = torch.cat([probs.new_zeros(start, classes), (mean.log() / self.temperature).softmax(dim=1)])
+            sharpened = torch.cat([probs.new_zeros(start, classes), (mean.log() / self.temperature).softmax(dim=1)])
             label = labels[:, level, None]
-            target = torch.where(label == UNKNOWN, guessed, label == torch.arange(classes, device=label.device))
+            target = torch.where(label == UNKNOWN, sharpened, label == torch.arange(classes, device=label.device))
             targets.append(torch.cat([target, target[len(labelled) :].repeat(self.num_views - 1, 1)]))
         return targets

@@ -1,4 +1,4 @@
-"""What FixMatch and its successors share: guessing classes, and training on the guesses."""
+"""What FixMatch and its successors share: making pseudo-labels, and training on them."""
 
 import math
 
@@ -12,7 +12,7 @@ from hiermatch_mm.algorithms.base import (
     Terms,
     cross_entropy,
     forward_together,
-    guess,
+    predict,
     weighted_mean,
 )
 from hiermatch_mm.errors import require
@@ -22,12 +22,12 @@ _ROWS_AT_A_TIME = 8  # convolutions are prepared anew for each size of batch, so
 
 
 class PseudoLabeller(nn.Module):
-    """Guesses from the first view of the unlabelled rows, and trains their second view.
+    """Predictions from the first view of the unlabelled rows, and trains their second view.
 
     Args:
         lambda_u: The weight of the unsupervised loss.
         restrict: Guess only among the descendants of an image's known label.
-        align: Correct guesses towards the class shares that the labels suggest.
+        align: Correct pseudo-labels towards the class shares that the labels suggest.
         momentum: Of the running mean that alignment uses.
         label_smoothing: Of the real labels.
     """
@@ -51,8 +51,8 @@ class PseudoLabeller(nn.Module):
             self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
 
     def forward(self, network: Network, rows: Rows) -> list[Tensor]:
-        """Return the guessed probabilities `[n, classes]` per level."""
-        return self.refine(guess(network, rows.views[0], self.hierarchy), rows)
+        """Return the predicted probabilities `[n, classes]` per level."""
+        return self.refine(predict(network, rows.views[0], self.hierarchy), rows)
 
     def refine(self, levels: list[Tensor], rows: Rows) -> list[Tensor]:
         """Turn log-probabilities into probabilities, restricted and aligned if that was asked for."""

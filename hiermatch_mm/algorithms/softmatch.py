@@ -12,7 +12,7 @@ from hiermatch_mm.structures import Hierarchy, ViewBatch
 
 @MODELS.register_module()
 class SoftMatch(Algorithm):
-    """Trusts a guess fully from the running mean confidence up, and less along a Gaussian below it.
+    """Trusts a pseudo-label fully from the running mean confidence up, and less along a Gaussian below it.
 
     The Gaussian's width is the confidence's running deviation over `sharpness`. `align` takes the
     place of the original's alignment, which assumes balanced classes.

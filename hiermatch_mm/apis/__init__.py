@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hiermatch_mm.apis.evaluating import evaluate
     from hiermatch_mm.apis.exporting import export
     from hiermatch_mm.apis.fitting import fit
-    from hiermatch_mm.apis.predictor import Prediction, Predictor
+    from hiermatch_mm.apis.model import Model, Prediction, Predictor
     from hiermatch_mm.apis.reporting import report
     from hiermatch_mm.apis.run import test, train
     from hiermatch_mm.apis.seeds import train_seeds
@@ -24,13 +24,14 @@ _MODULES = {
     "evaluating": ("evaluate",),
     "exporting": ("export",),
     "fitting": ("fit",),
-    "predictor": ("Prediction", "Predictor"),
+    "model": ("Model", "Prediction", "Predictor"),
     "reporting": ("report",),
     "run": ("test", "train"),
     "seeds": ("train_seeds",),
 }
 __all__ = [
     "CheckResult",
+    "Model",
     "Notice",
     "Prediction",
     "Predictor",

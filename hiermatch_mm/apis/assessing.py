@@ -12,13 +12,17 @@ from hiermatch_mm.artifacts.checkpoint import ASSESSED_VERSION, to_plain
 from hiermatch_mm.artifacts.model_folder import Fitted
 from hiermatch_mm.datasets import ImageSet, Splits
 from hiermatch_mm.datasets.file_images import FileImages
-from hiermatch_mm.datasets.split import spread_evenly
 from hiermatch_mm.devices import choose_device
+from hiermatch_mm.encoders.embedder import Embedder
+from hiermatch_mm.encoders.network import restore
+from hiermatch_mm.estimators.assessment import Assessment, Validation
+from hiermatch_mm.estimators.fitted import FittedModel
+from hiermatch_mm.estimators.head import fit_projection
 from hiermatch_mm.evaluation.estimate import rows_to_score
-from hiermatch_mm.features.assessment import Assessment, Examples, Taught, assess
-from hiermatch_mm.features.embedder import Embedder
-from hiermatch_mm.features.model import restore_model
+from hiermatch_mm.evaluation.examples import Examples
+from hiermatch_mm.evaluation.scores import score
 from hiermatch_mm.reports.mistakes import worst_mistakes
+from hiermatch_mm.structures.sampling import spread_evenly
 
 _PER_CLASS, _OTHERS = 100, 2000
 
@@ -27,47 +31,54 @@ def examples_of(embedder: Embedder, images: ImageSet) -> Examples:
     return Examples(embedder.embed_many(images.pictures()), images.labels, images.provenance)
 
 
-def with_assessment(fitted: Fitted, model: Taught, data: Splits, found: Assessment | None, scored: ImageSet) -> Fitted:
+def with_assessment(
+    fitted: Fitted, model: FittedModel, data: Splits, found: Assessment | None, scored: ImageSet
+) -> Fitted:
     """`found` is the assessment on the images `scored`, if there is one."""
-    assert model.reader.familiarity is not None
-    meta = fitted.checkpoint["meta"] | {"version": ASSESSED_VERSION}
-    checkpoint = fitted.checkpoint | {"meta": meta, "familiarity": model.reader.familiarity.state_dict()}
+    assert model.reader.novelty_detector is not None
+    meta = fitted.checkpoint["meta"] | {"version": ASSESSED_VERSION, "top_down": True}
+    checkpoint = fitted.checkpoint | {"meta": meta, "novelty_detector": model.reader.novelty_detector.state_dict()}
     if isinstance(data.train.images, FileImages):
         checkpoint["trained_on"] = torch.from_numpy(
             np.unique(data.train.provenance.contents[data.train.labels.depths > 0])
         )
     if found is None:
         return replace(fitted, checkpoint=to_plain(checkpoint))
-    guesses = replace(found.guesses, images=scored.indices[found.guesses.images])
+    predictions = replace(found.predictions, images=scored.indices[found.predictions.images])
     meta |= {"val": found.scores, "assessment": found.notes()}
-    checkpoint |= {"held_out": guesses.to_tensors(), "trials": found.trials.to_tensors()}
+    checkpoint |= {"held_out": predictions.to_tensors(), "calibration_set": found.calibration_set.to_tensors()}
     metrics = fitted.metrics | {"val": found.scores, **found.notes()}
-    mistakes = worst_mistakes(guesses, scored.images, data.hierarchy)
+    mistakes = worst_mistakes(predictions, scored.images, data.hierarchy)
     return replace(fitted, checkpoint=to_plain(checkpoint), metrics=metrics, mistakes=mistakes)
 
 
 def assess_network(fitted: Fitted, data: Splits, device: str | None, is_val_given: bool) -> Fitted:
     """Embed the validation images, and enough training images to know each class and its share."""
     chosen = choose_device(device)
-    network = restore_model(fitted.checkpoint, Path("model.pth")).to(chosen)
+    network = restore(fitted.checkpoint, Path("model.pth"))[0].to(chosen)
     embedder, labels = Embedder(network.encoders, chosen, network.amp), data.train.labels
 
     @torch.no_grad()
     def classify(features: Tensor) -> Tensor:
-        return network.classify(features.to(chosen)).cpu()
+        return network.head(features.to(chosen)).cpu()
 
-    rng, fine, others = np.random.default_rng(0), labels.labelled(-1), labels.unlabelled(-1)
+    seed = fitted.checkpoint["meta"]["seed"]
+    rng, fine, others = np.random.default_rng(seed), labels.labelled(-1), labels.unlabelled(-1)
     kept = fine[spread_evenly(labels.values[fine, -1], rng)[0] < _PER_CLASS]
     sample = rng.permutation(others)[:_OTHERS]
     train = examples_of(embedder, data.train.take(np.concatenate([kept, sample])))
-    model = Taught.of(classify, train, embedder.spans, [1.0])
+    projection = fit_projection(train.features, train.labels, np.ones(len(train)), embedder.views, None, rng)
+    if data.test:  # the run scored the likeliest finest class, and the model will decode from the top
+        test = score(classify, embedder.embed_many(data.test.pictures()), data.test.labels, top_down=True)
+        fitted = replace(fitted, metrics=fitted.metrics | {"test": fitted.metrics.get("test", {}) | test})
+    model = FittedModel.of(classify, projection, train, seed)
     if not data.val or not len(rows_to_score(data.val.labels, data.val.provenance)):
         return with_assessment(_without_score(fitted), model, data, None, data.train)
     sizes = (
         np.bincount(model.classes[len(kept) :], minlength=data.hierarchy.sizes[-1]) * len(others) / max(len(sample), 1)
     )
     sizes += labels.per_class()[-1] + data.val.labels.per_class()[-1]
-    found = assess(model, train, examples_of(embedder, data.val), sizes=None if is_val_given else sizes)
+    found = Validation(train, examples_of(embedder, data.val), None if is_val_given else sizes).assess(model)
     return with_assessment(fitted, model, data, found, data.val)
 
 

@@ -11,8 +11,8 @@ from hiermatch_mm.algorithms.hiermatch import build_algorithm
 from hiermatch_mm.datasets import ImageSet
 from hiermatch_mm.datasets.loader import LoaderSettings
 from hiermatch_mm.datasets.loading import load_data
-from hiermatch_mm.features.model import FrozenSettings, is_frozen
-from hiermatch_mm.features.published import load_encoder
+from hiermatch_mm.encoders.published import load_encoder
+from hiermatch_mm.encoders.settings import FrozenSettings, is_frozen
 from hiermatch_mm.images.decode import read_picture
 from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import DATA_SAMPLERS, MODELS

@@ -7,19 +7,19 @@ import math
 import os
 import warnings
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.apis.model import Model, ModelOrPath, path_of
 from hiermatch_mm.artifacts.model_folder import ModelFolder
 from hiermatch_mm.augment.per_image import PerImage
+from hiermatch_mm.encoders.encoder import TrainedEncoder
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.evaluation.answers import Thresholds, novelty
-from hiermatch_mm.evaluation.calibration import familiar_from
-from hiermatch_mm.features.model import TrainedModel
+from hiermatch_mm.estimators.answers import Thresholds, novelty
 from hiermatch_mm.outputs import Output
 
 _MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
@@ -28,26 +28,23 @@ _MAX_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 class _Exported(nn.Module):
     """Takes one input for each way in which its encoders frame an image."""
 
-    def __init__(self, predictor: Predictor, thresholds: Thresholds) -> None:
+    def __init__(self, model: Model, thresholds: Thresholds) -> None:
         super().__init__()
-        self.model, self.encoders, self.reader = (
-            predictor.model,
-            nn.ModuleList(predictor.model.encoders),
-            predictor.reader,
-        )
-        self.thresholds, self.familiar = thresholds, familiar_from(predictor.trials)
-        self.framings = list(dict.fromkeys(encoder.framing for encoder in predictor.model.encoders))
+        self.network, self.reader = model.network, model.reader
+        self.thresholds, self.familiar = thresholds, model.calibrator.familiar
+        self.framings = list(dict.fromkeys(encoder.framing for encoder in model.network.encoders))
 
     def forward(self, images: list[Tensor]) -> tuple[Tensor, ...]:
-        parts = [encoder(images[self.framings.index(encoder.framing)]) for encoder in self.model.encoders]
-        log_probs = self.model.classify(features := torch.cat(parts, dim=1))
+        parts = [encoder(images[self.framings.index(encoder.framing)]) for encoder in self.network.encoders]
+        features = torch.cat(parts, dim=1)
+        log_probs = self.network.head(features)
         reading = self.reader(features, log_probs)
-        answers = self.thresholds.depths(reading), novelty(reading.likeness, self.familiar)
+        answers = self.thresholds.depths(reading), novelty(reading.similarity, self.familiar)
         return reading.paths, reading.confidence, log_probs.exp(), *answers
 
 
 def export(
-    model: str | Path, out: str | Path, *, accuracy: float = 0.9, closed_set: bool = False, overwrite: bool = False
+    model: ModelOrPath, out: str | Path, *, accuracy: float = 0.9, closed_set: bool = False, overwrite: bool = False
 ) -> float:
     """Write the file, after checking it in ONNX Runtime. Returns the largest difference that it showed.
 
@@ -65,17 +62,17 @@ def export(
 
     onnxruntime.disable_telemetry_events()  # the switch on Windows
 
-    predictor = Predictor(model, "cpu")
-    path, built = predictor.path, predictor.model
+    model = Model(path_of(model), "cpu")  # a copy of its own, which is changed below
+    path, built = model.path, model.network
     output = Output(Path(out), "export", ModelFolder(path.parent).read_with(path), overwrite).check()
-    thresholds = predictor.thresholds(accuracy, closed_set)
-    if isinstance(built, TrainedModel):
-        built.network.classifier.amp = False
-        per_image = any(isinstance(part, PerImage) for part in built.network.data_preprocessor.pipelines["test"])
+    thresholds = model.thresholds(accuracy, closed_set)
+    for trained in (encoder.model for encoder in built.encoders if isinstance(encoder, TrainedEncoder)):
+        trained.classifier.amp = False
+        per_image = any(isinstance(part, PerImage) for part in trained.data_preprocessor.pipelines["test"])
         require(not per_image, f"{path} has per-image test transforms of another library, which cannot be exported.")
-    size = sum(value.nbytes for value in built.state_dict().values())
+    size = sum(value.nbytes for value in chain(built.parameters(), built.buffers()))
     require(size < _MAX_BYTES, f"The weights of {path} take {size / 2**30:.1f} GB, and an ONNX file holds 2 GB.")
-    module, rng = _Exported(predictor, thresholds).eval().requires_grad_(False), np.random.default_rng(0)
+    module, rng = _Exported(model, thresholds).eval().requires_grad_(False), np.random.default_rng(0)
     framings = {f"images_{at}" if at > 1 else "images": framing for at, framing in enumerate(module.framings, start=1)}
     pixels = {name: rng.integers(256, size=(3, *framing.shape), dtype=np.uint8) for name, framing in framings.items()}
     inputs, batch = list(map(torch.from_numpy, pixels.values())), torch.export.Dim("batch")
@@ -100,7 +97,7 @@ def export(
     proto = program.model_proto
     for node in proto.graph.node:  # they hold stack traces, with paths of this machine
         node.ClearField("metadata_props")
-    tree = built.hierarchy.to_dict()
+    tree = model.hierarchy.to_dict()
     about = {"levels": tree["levels"], "classes": tree["names"], "parents": tree["parents"]}
     about["inputs"] = {name: asdict(framing) for name, framing in framings.items()}
     about["accuracy"] = accuracy

@@ -8,10 +8,10 @@ from mmengine.config import Config
 
 from hiermatch_mm.apis.assessing import assess_network
 from hiermatch_mm.apis.frozen import fit_frozen
-from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.apis.model import Model
 from hiermatch_mm.apis.recipes import lengthen, recipe_config
 from hiermatch_mm.apis.run import train
-from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
+from hiermatch_mm.artifacts.checkpoint import to_plain
 from hiermatch_mm.artifacts.inputs import files_named, flatten
 from hiermatch_mm.artifacts.model_folder import Fitted, ModelFolder
 from hiermatch_mm.artifacts.privacy import without_paths
@@ -19,9 +19,9 @@ from hiermatch_mm.artifacts.saved_model import settings_to_rebuild
 from hiermatch_mm.artifacts.unfinished import require_no_stopped_network, work_folder_in
 from hiermatch_mm.datasets import LabelSplit, Photos
 from hiermatch_mm.datasets.loading import load_data
+from hiermatch_mm.encoders import ranks
+from hiermatch_mm.encoders.settings import is_frozen
 from hiermatch_mm.errors import require
-from hiermatch_mm.features import crew
-from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.files import read_json
 from hiermatch_mm.labels import Labels, as_list
 from hiermatch_mm.labels.table import Frame
@@ -55,8 +55,8 @@ def fit(
     overwrite: bool = False,
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
-) -> Predictor:
-    """Train on label files, class folders or DataFrames, write a model folder, and return its predictor.
+) -> Model:
+    """Train on label files, class folders or DataFrames, write a model folder, and return the model.
 
     Args:
         labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_path`, `rename`, `image_size` and
@@ -91,7 +91,7 @@ def fit(
     device = device or cfg.get("device")
     cfg.pop("device", None)
     require(
-        is_frozen(cfg) or crew.size() == 1,
+        is_frozen(cfg) or ranks.size() == 1,
         "`fit` shares only the frozen recipe among processes. Start one, or train with tools/dist_train.sh.",
     )
     photos = Photos(
@@ -116,14 +116,13 @@ def fit(
             fitted = assess_network(fitted, split.apply(data), device, is_val_given=data.val is not None)
         folder.save(fitted, cfg, render, run.inputs)
     del fitted  # or the weights would be in memory twice
-    return Predictor(folder.path, device)
+    return Model(folder.path, device)
 
 
-def describe_fit(weights: Path) -> list[str]:
-    """Say in plain words what the model in a folder is good for, given the path of its weights."""
-    checkpoint = read_checkpoint(weights)
-    lines = summarise(checkpoint, read_json(ModelFolder(weights.parent).metrics).get("test"))
-    return lines + ([describe_evidence(checkpoint["meta"])] if "evidence" in checkpoint["meta"] else [])
+def describe_fit(model: Model) -> list[str]:
+    """Say in plain words what the model in a folder is good for."""
+    lines = summarise(model.meta, read_json(ModelFolder(model.path.parent).metrics).get("test"))
+    return lines + ([describe_evidence(model.meta)] if model.meta.head else [])
 
 
 def _require_portable(cfg: Config) -> None:

@@ -4,22 +4,23 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config
 
 from hiermatch_mm.apis.frozen import fit_frozen
-from hiermatch_mm.apis.predictor import Predictor
+from hiermatch_mm.apis.model import Model
 from hiermatch_mm.artifacts.checkpoint import read_checkpoint, to_plain
 from hiermatch_mm.artifacts.inputs import files_named
 from hiermatch_mm.artifacts.resume_rule import describe_labels, require_same_hierarchy
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets.loading import load_data
+from hiermatch_mm.encoders import ranks
+from hiermatch_mm.engine.evaluator import DataSample, as_samples, describe_samples
 from hiermatch_mm.engine.start import settings_files
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.evaluation.evaluator import Sample, as_samples, describe_samples
-from hiermatch_mm.evaluation.folds import in_batches
-from hiermatch_mm.evaluation.scores import score_batches
-from hiermatch_mm.features import crew
+from hiermatch_mm.evaluation.folds import predict
+from hiermatch_mm.evaluation.scores import score
 from hiermatch_mm.files import read_json, to_json
 
 
@@ -58,24 +59,24 @@ def train_frozen(cfg: Config, name: str, validate: bool) -> dict[str, Any]:
     return metrics | {"work_dir": cfg.work_dir}
 
 
-def test_frozen(cfg: Config, checkpoint: str | Path, samples: list[Sample] | None) -> dict[str, float]:
+def test_frozen(cfg: Config, checkpoint: str | Path, samples: list[DataSample] | None) -> dict[str, float]:
     """Score a saved model, with its own encoders, on the config's test images."""
     _require_one_writer()
-    predictor, data = Predictor(checkpoint, cfg.get("device")), load_data(cfg)[0]
+    model, data = Model(checkpoint, cfg.get("device")), load_data(cfg)[0]
     if data.test is None:
         raise HierMatchError(f"{cfg.filename} has no test images.")
-    require_same_hierarchy(predictor.meta, data.hierarchy, checkpoint)
-    features = predictor.embedder.embed_many(data.test.pictures())
+    require_same_hierarchy(model.hierarchy, data.hierarchy, checkpoint)
+    features = model.embedder.embed_many(data.test.pictures())
     if samples is not None:
-        for rows, log_probs in in_batches(predictor.log_probs, features):
+        for rows, log_probs in predict(model.log_probs, features, np.arange(len(features))):
             samples += describe_samples(
                 as_samples(log_probs, torch.from_numpy(data.test.labels.values[rows]), rows.tolist()), data.test
             )
-    return score_batches(data.test.labels, in_batches(predictor.log_probs, features))[0]
+    return score(model.log_probs, features, data.test.labels, model.meta.top_down)
 
 
 def _require_one_writer() -> None:
     require(
-        crew.size() > 1 or int(os.environ.get("WORLD_SIZE", "1")) == 1,
+        ranks.size() > 1 or int(os.environ.get("WORLD_SIZE", "1")) == 1,
         "Several processes were started. Run a frozen config with tools/dist_train.sh or tools/dist_test.sh.",
     )

@@ -11,8 +11,8 @@ from mmengine.config import Config
 from hiermatch_mm.config import CONFIGS, apply_options, check_config, load_config
 from hiermatch_mm.datasets import Photos
 from hiermatch_mm.datasets.loader import LoaderSettings
+from hiermatch_mm.encoders.settings import is_frozen
 from hiermatch_mm.errors import HierMatchError, Notice, did_you_mean, require
-from hiermatch_mm.features.model import is_frozen
 from hiermatch_mm.registry import DATASETS
 
 RECIPES = ("frozen", "finetune", "scratch")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from hiermatch_mm.apis.model import ModelOrPath, path_of
 from hiermatch_mm.artifacts.history import read_history
 from hiermatch_mm.artifacts.model_folder import ModelFolder, open_model
 from hiermatch_mm.artifacts.privacy import without_thumbnails
@@ -14,7 +15,7 @@ from hiermatch_mm.reports.mistakes import with_thumbnails
 
 
 def report(
-    run: str | Path, out: str | Path, *, photos: str | Path | Sequence[str | Path] = (), overwrite: bool = False
+    run: ModelOrPath, out: str | Path, *, photos: str | Path | Sequence[str | Path] = (), overwrite: bool = False
 ) -> None:
     """Write one HTML page from what the run saved. Neither the dataset nor the network is needed.
 
@@ -22,8 +23,8 @@ def report(
     """
     from hiermatch_mm.reports.page import render
 
-    model, photos = ModelFolder(run), [photos] if isinstance(photos, str | Path) else photos
-    require(model.path.is_dir(), f"{run} is not a work folder or a model folder.")
+    model, photos = ModelFolder(path_of(run)), [photos] if isinstance(photos, str | Path) else photos
+    require(model.path.is_dir(), f"{model.path} is not a work folder or a model folder.")
     path, checkpoint = open_model(model.path)
     output = Output(Path(out), "report", model.read_with(path), overwrite).check()
     folder = model if model.description.exists() else WorkFolder(model.path)

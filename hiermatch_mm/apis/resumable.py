@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import TextIO
 
 from hiermatch_mm import __version__
-from hiermatch_mm.apis.predictor import Prediction, Predictor, expand
+from hiermatch_mm.apis.model import Model, Prediction, expand
 from hiermatch_mm.cache import Cache
-from hiermatch_mm.evaluation.answers import Thresholds
-from hiermatch_mm.features.content import text_key, version_of
+from hiermatch_mm.encoders.content import text_key, version_of
+from hiermatch_mm.estimators.answers import Thresholds
 from hiermatch_mm.progress import announce, progress_bar
 
 _SECONDS = 2  # between saves
@@ -23,31 +23,31 @@ _SECONDS = 2  # between saves
 
 @contextmanager
 def resumable_predictions(
-    predictor: Predictor, paths: Sequence[str], out: Path, accuracy: float, closed_set: bool
+    model: Model, paths: Sequence[str], out: Path, accuracy: float, closed_set: bool
 ) -> Iterator[Iterator[Prediction]]:
-    """As `predictor.predict`, but the first prediction comes once all are made.
+    """As `model.predict`, but the first prediction comes once all are made.
 
     They are kept in the cache until the context ends without an error. The same job, which is the same model and
     settings for the same `out`, then predicts only the files that are new, have changed or could not be read.
     """
-    thresholds = predictor.thresholds(accuracy, closed_set)
-    job = repr((__version__, predictor.version, accuracy, closed_set))
+    thresholds = model.thresholds(accuracy, closed_set)
+    job = repr((__version__, model.version, accuracy, closed_set))
     name = f"predictions-{text_key(ascii(os.path.abspath(out))).hex()}"
 
     def predictions() -> Iterator[Prediction]:
-        _predict_the_rest(predictor, paths, thresholds, job, done, listing)
+        _predict_the_rest(model, paths, thresholds, job, done, listing)
         listing.seek(0)
         for image, key in map(json.loads, listing):
             names, confidence, *others = json.loads(done.get(bytes.fromhex(key)) or b"")
             yield Prediction(image, tuple(names), tuple(confidence), *others)
 
     with Cache.open(name) as done, tempfile.TemporaryFile("w+") as listing:
-        yield predictor.watching_for_drift(predictions())
+        yield model.watching_for_drift(predictions())
     Cache.remove(name)
 
 
 def _predict_the_rest(
-    predictor: Predictor, paths: Sequence[str], thresholds: Thresholds, job: str, done: Cache, listing: TextIO
+    model: Model, paths: Sequence[str], thresholds: Thresholds, job: str, done: Cache, listing: TextIO
 ) -> None:
     """Put a prediction for every image into `done`, and a line with its path and key into `listing`."""
     waiting, unsaved, saved_at, skipped = deque[bytes](), dict[bytes, bytes](), time.monotonic(), 0
@@ -66,7 +66,7 @@ def _predict_the_rest(
 
     with progress_bar("Predicting", None) as advance:
         try:
-            for found in predictor.read(predictor.embedder.stream(to_do()), thresholds):
+            for found in model.read(model.embedder.stream(to_do()), thresholds):
                 unsaved[waiting.popleft()] = json.dumps(astuple(found)[1:]).encode()
                 advance(1)
                 if time.monotonic() - saved_at > _SECONDS:

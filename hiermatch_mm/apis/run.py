@@ -12,12 +12,12 @@ from hiermatch_mm.artifacts.checkpoint import to_plain
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.config import check_config
 from hiermatch_mm.datasets import Source
+from hiermatch_mm.encoders.settings import is_frozen
 from hiermatch_mm.engine import HierMatchRunner, distributed
+from hiermatch_mm.engine.evaluator import DataSample, describe_samples
 from hiermatch_mm.engine.hooks.choice import work_folder
 from hiermatch_mm.errors import require
-from hiermatch_mm.evaluation import Guesses
-from hiermatch_mm.evaluation.evaluator import Sample, describe_samples
-from hiermatch_mm.features.model import is_frozen
+from hiermatch_mm.evaluation import Predictions
 from hiermatch_mm.files import to_json
 from hiermatch_mm.registry import RUNNERS
 from hiermatch_mm.reports.mistakes import worst_mistakes
@@ -61,7 +61,7 @@ def train(cfg: Config, validate: bool = True, source: Source | None = None) -> d
     return metrics | {"work_dir": cfg.work_dir}
 
 
-def test(cfg: Config, checkpoint: str | Path, predictions: list[Sample] | None = None) -> dict[str, Any]:
+def test(cfg: Config, checkpoint: str | Path, predictions: list[DataSample] | None = None) -> dict[str, Any]:
     """Score a checkpoint on the config's test images. Only a new log is written.
 
     A list given as `predictions` gets a dict for each image, with mmpretrain's keys.
@@ -100,9 +100,9 @@ def _test_best(runner: HierMatchRunner) -> dict[str, Any]:
     meta = checkpoint["meta"]
     if "held_out" in checkpoint:
         images = (runner.data.val or runner.data.train).images
-        guesses = Guesses.from_tensors(checkpoint["held_out"])
+        predictions = Predictions.from_tensors(checkpoint["held_out"])
         mistakes = runner.folder.output(runner.folder.mistakes)
-        distributed.on_main(lambda: mistakes.write(to_json(worst_mistakes(guesses, images, runner.data.hierarchy))))
+        distributed.on_main(lambda: mistakes.write(to_json(worst_mistakes(predictions, images, runner.data.hierarchy))))
     metrics = {"checkpoint": path.name, "checkpoint_iter": meta["iter"]}
     if "val" in meta:
         metrics["val"] = meta["val"]

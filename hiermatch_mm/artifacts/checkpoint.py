@@ -20,6 +20,9 @@ Version 3 is a finished model of either kind, with what its answers go by:
 - `site_trials`, which take their place after `calibrate`;
 - `trained_on`: the first 8 bytes of the SHA-256 of each labelled training file.
 
+Version 4 calls the first three `novelty_detector`, `calibration_set` and `site_calibration_set`. The detector, and a
+frozen model's head, begin with a `projection`. `meta.top_down` says how paths are decoded.
+
 The checkpoints of a network's run are still written as version 1.
 """
 
@@ -35,7 +38,7 @@ import torch
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 
-FORMAT, VERSION, ASSESSED_VERSION = "hiermatch-checkpoint", 1, 3
+FORMAT, VERSION, ASSESSED_VERSION = "hiermatch-checkpoint", 1, 4
 
 Checkpoint = dict[str, Any]
 
@@ -86,7 +89,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     meta = checkpoint.get("meta") if isinstance(checkpoint, dict) else None
     if not isinstance(meta, dict) or meta.get("format") != FORMAT:
         raise HierMatchError(f"{path} is not a hiermatch-mm checkpoint.")
-    known = meta.get("version") in (VERSION, 2, ASSESSED_VERSION)
+    known = meta.get("version") in range(VERSION, ASSESSED_VERSION + 1)
     require(known, f"{path} was written by a newer hiermatch-mm. Upgrade to open it.")
     return checkpoint
 

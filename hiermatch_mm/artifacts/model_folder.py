@@ -6,7 +6,6 @@ files' checksums.
 """
 
 import hashlib
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +23,7 @@ from hiermatch_mm.outputs import Output, adopt, has_record, write_together
 from hiermatch_mm.structures import Hierarchy
 
 FORMAT, VERSION = "hiermatch-model", 2
-_SAME_SAVE_SECONDS = 60
-_KEPT = ("state_dict", "held_out", "familiarity", "trials", "trained_on")
+_KEPT = ("state_dict", "held_out", "novelty_detector", "calibration_set", "trained_on")
 
 
 @dataclass(frozen=True)
@@ -124,30 +122,7 @@ class ModelFolder:
     def _as_saved(self) -> list[Path]:
         """The files that are as `fit` left them, in a folder that has lost its record or never had one."""
         about, present = read_json(self.description), [path for path in self._files if path.is_file()]
-        if about.get("version") != 1:
-            return [path for path in present if about.get("files", {}).get(path.name) == checksum(path)]
-        # Version 1 kept no checksums. Its config can be made again; the rest is judged by content and time.
-        saved = read_checkpoint(self.weights)["meta"]["config"]
-        config = Config({key: value for key, value in saved.items() if key != "work_dir"} | {"resume": False})
-        signs = {
-            self.metrics: rb'"checkpoint_iter".*}\s*\Z',
-            self.history: rb'\A\s*{"kind": "start"',
-            self.mistakes: rb'\A\[(\]|\s*{\s*"label")',
-            self.report: rb": training report</title>.*</html>\Z",
-        }
-        latest = self.description.stat().st_mtime + _SAME_SAVE_SECONDS
-
-        def is_as_saved(path: Path) -> bool:
-            if path in signs:
-                return path.stat().st_mtime < latest and bool(re.search(signs[path], path.read_bytes(), re.DOTALL))
-            return path == self.weights or _tokens(path.read_bytes()) == _tokens(config.pretty_text.encode())
-
-        return list(filter(is_as_saved, present))
-
-
-def _tokens(config: bytes) -> bytes:
-    """A config without the layout, which depends on the formatter's release."""
-    return b"".join(config.split())
+        return [path for path in present if about.get("files", {}).get(path.name) == checksum(path)]
 
 
 def open_model(path: Path | str) -> tuple[Path, Checkpoint]:

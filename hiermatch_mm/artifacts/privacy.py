@@ -35,5 +35,5 @@ def label_marks(meta: Mapping[str, Any]) -> list[str]:
     """Return the marks of the label files that a checkpoint was trained on."""
     if "label_marks" in meta:
         return meta["label_marks"]
-    labels = meta["config"]["dataset"].get("labels") or ()
+    labels = (meta["config"].get("dataset") or {}).get("labels") or ()
     return [mark(path) for path in ([labels] if isinstance(labels, str) else labels) if isinstance(path, str)]

@@ -42,8 +42,8 @@ def _describe(part: ImageSet) -> dict[str, Any]:
     }
 
 
-def require_same_hierarchy(meta: dict[str, Any], hierarchy: Hierarchy, path: Path | str) -> None:
-    if difference := Hierarchy.from_dict(meta["hierarchy"]).difference(hierarchy):
+def require_same_hierarchy(trained: Hierarchy, hierarchy: Hierarchy, path: Path | str) -> None:
+    if difference := trained.difference(hierarchy):
         raise HierMatchError(f"{path} was trained on another hierarchy: {difference}.")
 
 
@@ -56,7 +56,7 @@ def describe_files(cfg: dict[str, Any]) -> dict[str, str]:
 def require_same_run(was: Meta, now: Meta, path: Path | str) -> None:
     """Refuse to resume a checkpoint, naming the difference, unless the run at hand would write a like `meta`."""
     hierarchy = Hierarchy.from_dict(now["hierarchy"])
-    require_same_hierarchy(was, hierarchy, path)
+    require_same_hierarchy(Hierarchy.from_dict(was["hierarchy"]), hierarchy, path)
     for part in ("training", "validation"):
         if difference := _difference(part, was["labels"].get(part), now["labels"].get(part), hierarchy):
             seeds = f" That run's seed was {was['seed']}, and this one's is {now['seed']}."

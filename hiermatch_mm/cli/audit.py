@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hiermatch_mm.apis import Predictor, audit
+    from hiermatch_mm.apis import Model, audit
     from hiermatch_mm.reports.spreadsheet import path_from, write_csv
 
     out = table_output(args, args.labels) if args.out else None
-    suspects = audit(Predictor(model_path(args), args.device), args.labels, **reading(args))
+    suspects = audit(Model(model_path(args), args.device), args.labels, **reading(args))
     doubted = [found for found in suspects if found.rival_probability > found.label_probability]
     print(f"For {len(doubted):,} of {len(suspects):,} labels, a model that never saw them prefers another class.")
     for found in doubted[: args.n]:

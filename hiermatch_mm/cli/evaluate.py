@@ -19,13 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hiermatch_mm.apis import Predictor, evaluate
+    from hiermatch_mm.apis import Model, evaluate
     from hiermatch_mm.reports.summary import answers_in_words
     from hiermatch_mm.reports.tables import print_scores
 
-    predictor = Predictor(model_path(args), args.device)
+    model = Model(model_path(args), args.device)
     result = evaluate(
-        predictor, args.labels, split=args.split, accuracy=args.accuracy, closed_set=args.closed_set, **reading(args)
+        model, args.labels, split=args.split, accuracy=args.accuracy, closed_set=args.closed_set, **reading(args)
     )
     if args.json:
         print(json.dumps(result))

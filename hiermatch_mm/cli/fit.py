@@ -27,10 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from hiermatch_mm.apis.fitting import describe_fit, fit
+    from hiermatch_mm.engine.allocator import keep_freed_memory
 
+    keep_freed_memory()
     names = ("recipe", "backbone", "weights", "image_size", "steps", "seed", "amp", "resume", "overwrite", "device")
     options = config_options(args.cfg_options)
     settings = {name: getattr(args, name) for name in names}
     model = fit(args.labels, args.out, options=options, **reading(args), **settings)
     where = f"The model is in {args.out}. Its levels are {' > '.join(model.levels)}. Open report.html there."
-    print("", *describe_fit(model.path), where, sep="\n")
+    print("", *describe_fit(model), where, sep="\n")

@@ -18,9 +18,9 @@ def shared(command: Callable[[], int | None], device: str | None, launcher: str 
     from mmengine.config import Config
     from mmengine.dist import is_main_process
 
+    from hiermatch_mm.encoders import ranks
     from hiermatch_mm.engine import distributed
     from hiermatch_mm.engine.allocator import keep_freed_memory
-    from hiermatch_mm.features import crew
 
     settings = {"dist_cfg": {"backend": "gloo", "timeout": _PATIENCE}}
     distributed.start(
@@ -28,11 +28,11 @@ def shared(command: Callable[[], int | None], device: str | None, launcher: str 
     )
     outcome = None
     if is_main_process():
-        outcome = crew.lead(command)
+        outcome = ranks.lead(command)
     else:
         sys.path.append(".")  # for the parts that --import names
         keep_freed_memory()
-        crew.serve()
+        ranks.serve()
     distributed.stop()
     if isinstance(outcome, HierMatchError):
         raise outcome
@@ -41,9 +41,11 @@ def shared(command: Callable[[], int | None], device: str | None, launcher: str 
 
 def launched(command: Callable[[], None], cfg: Any) -> None:
     """Run a command on a config: shared if that is frozen, and on every rank if it trains a network."""
+    from hiermatch_mm.encoders.settings import is_frozen
     from hiermatch_mm.engine import distributed
-    from hiermatch_mm.features.model import is_frozen
+    from hiermatch_mm.engine.allocator import keep_freed_memory
 
+    keep_freed_memory()
     if is_frozen(cfg):
         shared(command, cfg.get("device"), cfg.get("launcher"))
     else:

@@ -19,13 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from hiermatch_mm.apis import Predictor, suggest
+    from hiermatch_mm.apis import Model, suggest
     from hiermatch_mm.reports.spreadsheet import path_from, write_csv
     from hiermatch_mm.reports.suggestion_book import write_suggestion_book
 
     out = table_output(args, args.labels, (".csv", ".xlsx"))
-    predictor = Predictor(model_path(args), args.device)
-    suggestions = suggest(predictor, args.labels, args.n, **reading(args))
+    model = Model(model_path(args), args.device)
+    suggestions = suggest(model, args.labels, args.n, **reading(args))
     likely = [
         [f"{' > '.join(path[len(found.label) :])} ({prob:.0%})" for path, prob in found.candidates]
         for found in suggestions
@@ -33,12 +33,12 @@ def run(args: argparse.Namespace) -> None:
     pairs = zip(suggestions, likely, strict=True)
     if args.out.suffix.lower() == ".xlsx":
         pages = ((found.image, " > ".join(found.label), "\n".join(names), found.group) for found, names in pairs)
-        write_suggestion_book(out, predictor.hierarchy, pages)
+        write_suggestion_book(out, model.hierarchy, pages)
     else:
-        blank = [""] * len(predictor.levels)
+        blank = [""] * len(model.levels)
         rows = (
             [path_from(args.out, found.image), *found.label, *blank[len(found.label) :], found.group, "; ".join(names)]
             for found, names in pairs
         )
-        write_csv(out, ["image", *predictor.levels, "ask_about", "candidates"], rows)
+        write_csv(out, ["image", *model.levels, "ask_about", "candidates"], rows)
     print(f"Wrote {len(suggestions):,} images to {args.out}. Fill in their labels, then give `fit` both files.")

@@ -26,11 +26,11 @@ from hiermatch_mm.config.sections import (
 )
 from hiermatch_mm.config.signatures import parameters, require_type
 from hiermatch_mm.config.variables import unread_names
+from hiermatch_mm.encoders.settings import FrozenSettings, is_frozen
 from hiermatch_mm.engine.hooks.choice import DEFAULT_HOOKS
 from hiermatch_mm.engine.schedule import loop_settings
 from hiermatch_mm.errors import HierMatchError, did_you_mean, nearest, require
-from hiermatch_mm.features.model import FrozenSettings, is_frozen
-from hiermatch_mm.features.self_training import HeadSettings
+from hiermatch_mm.estimators.head import HeadSettings
 
 
 def check_config(cfg: Config) -> None:
@@ -192,8 +192,8 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
             and not is_dataset
             and (ours or slot is not MODEL_PART)
         ):
-            is_ridge = key == "head" and part is FrozenSettings
-            _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_ridge else NESTED[key], many=True)
+            is_frozen_head = key == "head" and part is FrozenSettings
+            _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_frozen_head else NESTED[key], many=True)
     if ours:
         for key in (options & named.keys()) - {*arguments, *slot.extra}:
             require(named[key].default is not inspect.Parameter.empty, f"{where} needs '{key}'.")

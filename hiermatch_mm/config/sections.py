@@ -9,10 +9,10 @@ from mmengine.registry import LOG_PROCESSORS, Registry
 from hiermatch_mm import registry
 from hiermatch_mm.datasets import SplitSettings
 from hiermatch_mm.datasets.loader import LoaderSettings
+from hiermatch_mm.encoders.published import EncoderSettings
+from hiermatch_mm.encoders.settings import FrozenSettings
 from hiermatch_mm.engine.gpu import GpuSettings
 from hiermatch_mm.engine.precision import CpuSettings
-from hiermatch_mm.features.model import FrozenSettings
-from hiermatch_mm.features.published import EncoderSettings
 
 
 # mmengine reads these sections with `.get`, which would pass over a mistyped key.

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +14,13 @@ from mmengine.hooks import EMAHook, LoggerHook
 from mmengine.runner import BaseLoop, ValLoop
 from torch import Tensor
 
+from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.engine.hooks.logger import LevelLoggerHook
+from hiermatch_mm.engine.losses import LossMeter, Steps
 from hiermatch_mm.engine.signals import Stopped, StopRequest
-from hiermatch_mm.engine.terms import Steps, TermMeter
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.registry import LOOPS
 from hiermatch_mm.structures import Batch
-
-if TYPE_CHECKING:
-    from hiermatch_mm.engine.runner import HierMatchRunner
 
 _LOG_INTERVAL = 100
 
@@ -49,12 +47,12 @@ class StepLoop(BaseLoop):
         val_begin: With 0, the first weights are validated too.
 
     Attributes:
-        logged: At a log step, the terms of each step since the last one, and else nothing.
+        logged: At a log step, the losses of each step since the last one, and else nothing.
     """
 
     def __init__(
         self,
-        runner: "HierMatchRunner",
+        runner: BaseRunner,
         dataloader: dict[str, Any],
         max_iters: int | None = None,
         val_interval: int | None = None,
@@ -77,7 +75,7 @@ class StepLoop(BaseLoop):
         self.earlier_seconds = 0.0
         self.stop_training = False  # set by mmengine's EarlyStoppingHook
         self.stop_request = StopRequest()
-        self.meter, self.logged = TermMeter(), Steps()
+        self.meter, self.logged = LossMeter(), Steps()
         self._started, self._first, self._norms = time.perf_counter(), 0, dict[str, Tensor]()
 
     @property
@@ -129,12 +127,12 @@ class StepLoop(BaseLoop):
             if part == 0:
                 runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
             _seed_globals(batch.plan.seed)
-            terms = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper) | self._norms
+            losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper) | self._norms
             self._norms.clear()
-            self.meter.add(terms, self.iter + 1)
+            self.meter.add(losses, self.iter + 1)
         self._taken = self.iter + 1
         self.logged = self.meter.drain() if self._is_log_step(index) else {}
-        runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=terms)
+        runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=losses)
         self.iter += 1
 
     def _is_log_step(self, index: int) -> bool:

@@ -3,8 +3,7 @@
 import copy
 import logging
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,30 +11,31 @@ from typing import Any
 import torch
 from mmengine.config import Config
 from mmengine.dist import get_world_size, master_only
-from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.registry import DefaultScope
-from mmengine.runner import Runner
 
 from hiermatch_mm.algorithms import HierMatch
 from hiermatch_mm.artifacts.checkpoint import Checkpoint, load_weights, read_checkpoint
 from hiermatch_mm.artifacts.inputs import files_named
 from hiermatch_mm.artifacts.resume_rule import describe_files, require_same_hierarchy
 from hiermatch_mm.artifacts.work_folder import WorkFolder
-from hiermatch_mm.datasets import LabelSplit, Source, Splits
+from hiermatch_mm.datasets import Source, Splits
 from hiermatch_mm.datasets.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.engine import distributed
-from hiermatch_mm.engine.allocator import keep_freed_memory
+from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.engine.compat import lend_find_loader
 from hiermatch_mm.engine.device import set_up_model, training_device
 from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.engine.hooks.choice import choose_hooks, work_folder
+from hiermatch_mm.engine.metric import HierarchicalAccuracy
 from hiermatch_mm.engine.schedule import build_optimization, counts_epochs, loop_settings
 from hiermatch_mm.engine.start import claim_folder, find_checkpoint
 from hiermatch_mm.engine.state import capture, restore, start_afresh, take_statistics
 from hiermatch_mm.errors import blame, require
 from hiermatch_mm.registry import RUNNERS, SCOPE
+from hiermatch_mm.structures import Hierarchy
 
 _PASSED_ON = (
     *("optim_wrapper", "param_scheduler", "data_preprocessor", "load_from", "resume", "launcher", "env_cfg"),
@@ -46,20 +46,10 @@ _runners = count()
 
 
 @RUNNERS.register_module()
-class HierMatchRunner(Runner):
-    """Loads the dataset first, so that the model is built for its hierarchy.
-
-    Attributes:
-        data: The training, validation and test images, with the labels that the run may use.
-        folder: The work folder.
-        first_files: Checksums of the files that the model's first weights come from.
-        compile_cfg: The config's `compile`, which is kept from mmengine.
-        accumulation: Batches per optimizer step.
-        while_training: Contexts that hooks enter here are left when training ends, however it does.
-    """
+class HierMatchRunner(BaseRunner):
+    """Loads the dataset first, so that the model is built for its hierarchy."""
 
     _has_loaded: bool
-    label_split: LabelSplit | None
 
     def __init__(self, cfg: Config, data: Splits | Source | None = None) -> None:
         """`data` takes the place of the config's `dataset`, and as `Splits` of its `split` too."""
@@ -78,11 +68,9 @@ class HierMatchRunner(Runner):
         require(self.data.train.labels.counts[0], "No training image has a label. Only the frozen recipe does without.")
         if self.device.type == "cuda":
             self.data = apply_gpu_settings(cfg, self.data)
-        else:
-            keep_freed_memory()
         self.folder.inputs, self.first_files = files_named(cfg), describe_files(cfg.to_dict())
         self._to_resume: tuple[Path, Checkpoint] | None = None
-        self.accumulation: int = cfg.optim_wrapper.get("accumulative_counts", 1)
+        self.accumulation = cfg.optim_wrapper.get("accumulative_counts", 1)
         require(self.accumulation > 0, "optim_wrapper.accumulative_counts must be at least 1.")
 
         arguments = _arguments(cfg, self.data)
@@ -113,20 +101,6 @@ class HierMatchRunner(Runner):
     def from_cfg(cls, cfg: Config) -> "HierMatchRunner":
         return cls(cfg)
 
-    @property
-    def module(self) -> HierMatch:
-        """The model without its DDP wrapper."""
-        return self.model.module if is_model_wrapper(self.model) else self.model
-
-    @property
-    def batch_size(self) -> int:
-        """Finest-labelled images per process and batch."""
-        return LoaderSettings(**self.cfg.train_dataloader).per_process(get_world_size() * self.accumulation)
-
-    @property
-    def global_batch_size(self) -> int:
-        return self.batch_size * get_world_size() * self.accumulation
-
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         """Give the log a folder of its own, even if another start had one in the same second."""
         super().setup_env(env_cfg)
@@ -137,7 +111,7 @@ class HierMatchRunner(Runner):
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Send the pages of environment and config to the log file only."""
-        self.console: logging.Handler = self.logger.handlers[0]
+        self.console = self.logger.handlers[0]
         self._console_level = self.console.level
         self.console.setLevel(max(logging.WARNING, self._console_level))
         for handler in self.logger.handlers:
@@ -209,12 +183,15 @@ class HierMatchRunner(Runner):
     def load_checkpoint(self, filename: str | Path, **_: Any) -> Checkpoint:
         """Load the classifier's evaluated weights, and nothing else of that run."""
         checkpoint = distributed.on_main(lambda: read_checkpoint(Path(filename)))
-        require_same_hierarchy(checkpoint["meta"], self.data.hierarchy, filename)
+        require_same_hierarchy(Hierarchy.from_dict(checkpoint["meta"]["hierarchy"]), self.data.hierarchy, filename)
         self._resume = False
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         load_weights(self.module.classifier, checkpoint["state_dict"], filename, prefix="classifier.")
         take_statistics(self, checkpoint)
         self._has_loaded = True
+        for metric in self.test_evaluator.metrics if self.test_loop is not None else ():
+            if isinstance(metric, HierarchicalAccuracy):  # a finished model is scored as `predict` decodes it
+                metric.top_down = checkpoint["meta"].get("top_down", False)
         return checkpoint
 
     @master_only
@@ -223,19 +200,6 @@ class HierMatchRunner(Runner):
     ) -> None:
         """For a hook of your own: write the run as it is after the last step that it took, whole and as plain data."""
         self.folder.save(capture(self, self.train_loop.steps_taken, save_optimizer), Path(out_dir, filename))
-
-    def quieten(self) -> None:
-        """From now on, only warnings reach the console."""
-        self._console_level = max(logging.WARNING, self._console_level)
-        self.console.setLevel(self._console_level)
-
-    @contextmanager
-    def file_log_only(self) -> Iterator[None]:
-        self.console.setLevel(max(logging.WARNING, self._console_level))
-        try:
-            yield
-        finally:
-            self.console.setLevel(self._console_level)
 
 
 def _arguments(cfg: Config, data: Splits) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 """A run's length, rates and schedules, in steps or in epochs."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.engine.compat import lend_find_loader
 from hiermatch_mm.errors import blame, require
 from hiermatch_mm.registry import PARAM_SCHEDULERS
-
-if TYPE_CHECKING:
-    from hiermatch_mm.engine.runner import HierMatchRunner
 
 _STOCK_LOOPS = {
     "train_cfg": ("StepLoop", "IterBasedTrainLoop", "EpochBasedTrainLoop"),
@@ -31,7 +29,7 @@ def counts_epochs(train_cfg: dict[str, Any]) -> bool:
     return train_cfg.get("max_epochs") is not None
 
 
-def build_optimization(runner: "HierMatchRunner") -> None:
+def build_optimization(runner: BaseRunner) -> None:
     """Build the optimizer and its schedules, with errors that name the setting."""
     with (
         blame("optim_wrapper", NotImplementedError),
@@ -55,7 +53,7 @@ def build_optimization(runner: "HierMatchRunner") -> None:
         require(not adaptive, "A param_scheduler that follows validation scores cannot be resumed, and is not offered.")
 
 
-def _schedule(runner: "HierMatchRunner", settings: dict[str, Any]) -> dict[str, Any]:
+def _schedule(runner: BaseRunner, settings: dict[str, Any]) -> dict[str, Any]:
     """A schedule counts what the run does, unless it says otherwise. `CosineLR` is smooth in any run."""
     kind = settings["type"] if callable(settings["type"]) else PARAM_SCHEDULERS.get(settings["type"])
     in_epochs = counts_epochs(runner.cfg.train_cfg) and not kind.__module__.startswith("hiermatch_mm")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mmengine.config import Config
 
@@ -11,15 +10,13 @@ from hiermatch_mm.artifacts.inputs import config_files
 from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets import LabelSplit
 from hiermatch_mm.engine import distributed
+from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.engine.state import require_resumable
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.outputs import Output
 
-if TYPE_CHECKING:
-    from hiermatch_mm.engine.runner import HierMatchRunner
 
-
-def claim_folder(runner: "HierMatchRunner") -> None:
+def claim_folder(runner: BaseRunner) -> None:
     """Lock the folder, unless it holds another run or other files are in the way."""
     runner.folder.lock()
     try:
@@ -30,7 +27,7 @@ def claim_folder(runner: "HierMatchRunner") -> None:
         raise
 
 
-def find_checkpoint(runner: "HierMatchRunner") -> tuple[Path, Checkpoint] | None:
+def find_checkpoint(runner: BaseRunner) -> tuple[Path, Checkpoint] | None:
     """Return what to resume, if anything. One that does not match is refused."""
     resume, folder = runner.cfg.get("resume"), runner.folder
     if not resume:
@@ -50,13 +47,13 @@ def find_checkpoint(runner: "HierMatchRunner") -> tuple[Path, Checkpoint] | None
     return found
 
 
-def save_settings(runner: "HierMatchRunner") -> None:
+def save_settings(runner: BaseRunner) -> None:
     """Put the config and the label split in the work folder."""
     for path, content in _settings(runner).items():
         runner.folder.output(path).write(content())
 
 
-def _settings(runner: "HierMatchRunner") -> dict[Path, Callable[[], bytes]]:
+def _settings(runner: BaseRunner) -> dict[Path, Callable[[], bytes]]:
     extra = "" if runner.compile_cfg is None else f"compile = {runner.compile_cfg!r}\n"
     return settings_files(runner.cfg, runner.folder, runner.label_split, extra)
 

@@ -1,7 +1,7 @@
 """Copies a running run into a checkpoint, and back."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -9,15 +9,13 @@ from hiermatch_mm import __version__
 from hiermatch_mm.artifacts.checkpoint import FORMAT, VERSION, Checkpoint, load_weights, to_plain
 from hiermatch_mm.artifacts.resume_rule import describe_labels, require_same_run
 from hiermatch_mm.engine import distributed
+from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.optim.muon import FilterMuon, has_unit_filters
 from hiermatch_mm.optim.schedulers import advance
 
-if TYPE_CHECKING:
-    from hiermatch_mm.engine.runner import HierMatchRunner
 
-
-def describe(runner: "HierMatchRunner") -> dict[str, Any]:
+def describe(runner: BaseRunner) -> dict[str, Any]:
     """Return the part of a checkpoint's `meta` that is the same at every step."""
     model, cfg = runner.module, runner.cfg.to_dict()
     preprocessing = cfg.get("data_preprocessor") or {}
@@ -36,7 +34,7 @@ def describe(runner: "HierMatchRunner") -> dict[str, Any]:
     }
 
 
-def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint:
+def capture(runner: BaseRunner, step: int, resumable: bool) -> Checkpoint:
     """Return the run's state after `step` steps. Hooks add theirs in `before_save_checkpoint`."""
     for name, value in runner.module.classifier.state_dict().items():
         require(torch.isfinite(value).all(), f"{name} is not finite after step {step}, so the step was not saved.")
@@ -51,13 +49,13 @@ def capture(runner: "HierMatchRunner", step: int, resumable: bool) -> Checkpoint
     return checkpoint
 
 
-def take_statistics(runner: "HierMatchRunner", checkpoint: Checkpoint) -> None:
+def take_statistics(runner: BaseRunner, checkpoint: Checkpoint) -> None:
     """Normalise images as the checkpoint's weights expect, unless the config says otherwise."""
     saved = checkpoint["meta"]["model"]["data_preprocessor"]
     runner.module.data_preprocessor.set_default_statistics(saved["mean"], saved["std"])
 
 
-def start_afresh(runner: "HierMatchRunner", loaded: Checkpoint | None) -> None:
+def start_afresh(runner: BaseRunner, loaded: Checkpoint | None) -> None:
     """Fit a new run to its first weights: those of `load_from` if it is given, and else the backbone's own."""
     classifier, optimizer = runner.module.classifier, runner.optim_wrapper.optimizer
     runner.module.prepare(runner.data.train.labels)  # loaded weights bring the class shares of other labels
@@ -67,7 +65,7 @@ def start_afresh(runner: "HierMatchRunner", loaded: Checkpoint | None) -> None:
             optimizer.spare(weight for weight in classifier.parameters() if not has_unit_filters(weight))
 
 
-def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
+def require_resumable(runner: BaseRunner, path: Path, checkpoint: Checkpoint) -> None:
     """Make all the checks that need no image to be read."""
     if "training" not in checkpoint:
         raise HierMatchError(f"{path} holds only weights. Resume from an iter_N.pth, or start from it with load_from.")
@@ -77,7 +75,7 @@ def require_resumable(runner: "HierMatchRunner", path: Path, checkpoint: Checkpo
     require(checkpoint["meta"]["iter"] <= steps, f"{path} is past the end of this run: train_cfg.max_iters is {steps}.")
 
 
-def restore(runner: "HierMatchRunner", path: Path, checkpoint: Checkpoint) -> None:
+def restore(runner: BaseRunner, path: Path, checkpoint: Checkpoint) -> None:
     """Put the run back in a resumable checkpoint's state. Hooks take theirs in `after_resume`."""
     meta, training, loop = checkpoint["meta"], checkpoint["training"], runner.train_loop
     # mmengine's EMAHook saves the trained weights under its own key.

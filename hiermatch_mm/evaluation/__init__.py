@@ -1,9 +1,7 @@
-"""Decoding of the network's output, and metrics."""
+"""Decoding, metrics, out-of-fold predictions and scores with margins. Arrays in, arrays out."""
 
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.evaluation.evaluator import BatchEvaluator
-from hiermatch_mm.evaluation.guesses import Guesses
-from hiermatch_mm.evaluation.metric import HierarchicalAccuracy
+from hiermatch_mm.evaluation.predictions import Predictions
 from hiermatch_mm.evaluation.scores import Scores
 
-__all__ = ["BatchEvaluator", "Decoder", "Guesses", "HierarchicalAccuracy", "Scores"]
+__all__ = ["Decoder", "Predictions", "Scores"]

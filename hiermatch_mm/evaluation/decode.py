@@ -7,16 +7,18 @@ from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 
 class Decoder(nn.Module):
-    """The answer is the likeliest finest class with its ancestors, so it is always a real path.
+    """Chooses a real path. A coarser class's probability is the sum over its descendants.
 
-    A coarser class's probability is the sum over its descendants.
+    Args:
+        top_down: Take the likeliest top class, then its likeliest child, and so on. So no coarse class on the path has
+            a likelier sibling. Otherwise the path is the likeliest finest class with its ancestors, as in the paper.
     """
 
     lineages: Tensor
 
-    def __init__(self, hierarchy: Hierarchy) -> None:
+    def __init__(self, hierarchy: Hierarchy, top_down: bool = False) -> None:
         super().__init__()
-        self.sizes = hierarchy.sizes
+        self.hierarchy, self.sizes, self.top_down = hierarchy, hierarchy.sizes, top_down
         self.register_buffer("lineages", torch.from_numpy(hierarchy.lineages()), persistent=False)
 
     def forward(self, log_probs: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -26,6 +28,11 @@ class Decoder(nn.Module):
             probs.new_zeros(probs.shape[0], classes).scatter_add(1, self.lineages[:, level].expand_as(probs), probs)
             for level, classes in enumerate(self.sizes[:-1])
         ]
+        for level, of_level in enumerate(coarser if self.top_down else ()):
+            ancestors = self.lineages[:, level]
+            # Classes outside the path so far have -inf, and are passed over.
+            best = torch.where(log_probs > -torch.inf, of_level[:, ancestors], -1).argmax(dim=1)
+            log_probs = torch.where(ancestors == ancestors[best][:, None], log_probs, -torch.inf)
         return self.lineages[log_probs.argmax(dim=1)], [*coarser, probs]
 
     def under(self, labels: Tensor) -> Tensor:
@@ -34,6 +41,10 @@ class Decoder(nn.Module):
         for label, ancestors in zip(labels.T, self.lineages.T, strict=True):
             possible &= (label[:, None] == UNKNOWN) | (label[:, None] == ancestors)
         return possible
+
+    def within(self, log_probs: Tensor, labels: Tensor) -> Tensor:
+        """Return finest probabilities `[n, classes]`, given that each image lies under its label `[n, levels]`."""
+        return log_probs.clamp(min=-1e4).masked_fill(~self.under(labels), -torch.inf).softmax(dim=1)
 
     def answer(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the paths, and the probability of each class on them, both `[n, levels]`."""

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from hiermatch_mm.evaluation.guesses import Guesses
 from hiermatch_mm.evaluation.margins import margin
+from hiermatch_mm.evaluation.predictions import Predictions
 from hiermatch_mm.evaluation.scores import Scores
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, LabelTable, Provenance
 
@@ -54,7 +54,7 @@ def _class_weights(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def estimate(
     scores: Scores,
-    guesses: Guesses,
+    predictions: Predictions,
     groups: np.ndarray,
     depth: int,
     shares: Shares,
@@ -73,8 +73,8 @@ def estimate(
     own: dict[str, float] = {}
     cause = None
     for level, name in enumerate(hierarchy.levels[:depth]):
-        rows = guesses.labels[:, level] != UNKNOWN
-        truth, cause = guesses.labels[rows, : level + 1], None
+        rows = predictions.labels[:, level] != UNKNOWN
+        truth, cause = predictions.labels[rows, : level + 1], None
         covered = np.union1d(truth[:, -1], passed_over[level].nonzero()[0]) if passed_over else truth[:, -1]
         if hierarchy.sizes[level] == 1:
             cause = f"there is only one {name}, so every photo is given it"
@@ -85,7 +85,7 @@ def estimate(
         elif name not in found or _cover(hierarchy, level, covered, shares) < _LEAST_COVER:
             cause = f"most photos are of a {name} that has no label, only one, or all of its labels in one group"
         else:
-            error = margin(guesses.paths[rows, level] == truth[:, -1], weights_of(truth, shares), groups[rows])
+            error = margin(predictions.paths[rows, level] == truth[:, -1], weights_of(truth, shares), groups[rows])
             own = found[name] | {"margin": error}
             if error > _WIDEST_MARGIN:
                 cause = f"{len(truth):,} held-out labels in {len(np.unique(groups[rows])):,} groups are too few"

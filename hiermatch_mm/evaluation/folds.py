@@ -1,7 +1,8 @@
 """Out-of-fold predictions, so that validation costs no label."""
 
 from collections.abc import Callable, Iterator
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -11,24 +12,65 @@ from hiermatch_mm.structures import LabelTable
 
 Classify = Callable[[Tensor], Tensor]
 """Maps features `[n, features]` to finest log-probabilities `[n, classes]`."""
+T = TypeVar("T")
 _BATCH = 1024
 
 
-class Rows(Protocol):
-    """Features in a tensor, or on the disk."""
+class Features(Protocol):
+    """A table of features in memory or on the disk. An array of indices gives a new tensor."""
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, rows: np.ndarray, /) -> Tensor: ...
+    def __getitem__(self, indices: np.ndarray, /) -> Tensor: ...
 
 
-def in_batches(
-    classify: Classify, features: Rows, rows: np.ndarray | None = None
-) -> Iterator[tuple[np.ndarray, Tensor]]:
-    """Yield some rows at a time, with their log-probabilities. By default, all rows."""
-    rows = np.arange(len(features)) if rows is None else rows
-    for start in range(0, len(rows), _BATCH):
-        yield rows[start : start + _BATCH], classify(features[rows[start : start + _BATCH]])
+def in_batches(read: Callable[[np.ndarray], T], indices: np.ndarray) -> Iterator[tuple[np.ndarray, T]]:
+    """Yield some positions in `indices` at a time, with what is read for the indices there."""
+    for start in range(0, len(indices), _BATCH):
+        positions = np.arange(start, min(start + _BATCH, len(indices)))
+        yield positions, read(indices[positions])
+
+
+def predict(classify: Classify, features: Features, indices: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+    """As `in_batches`, with those images' log-probabilities."""
+    return in_batches(lambda some: classify(features[some]), indices)
+
+
+@dataclass(frozen=True)
+class Fold(Generic[T]):
+    """A model, and some images that it was fitted without, with the labels of theirs that can judge it."""
+
+    model: T
+    indices: np.ndarray
+    labels: LabelTable
+
+
+def out_of_fold(
+    fit: Callable[[np.ndarray], T],
+    labels: LabelTable,
+    groups: np.ndarray,
+    scored: np.ndarray,
+    count: int = 5,
+    seed: int = 0,
+    enough: int | None = None,
+) -> Iterator[Fold[T]]:
+    """Cross-validate: for each fold, call `fit` with the indices outside it.
+
+    A label whose class has none outside its fold is withheld, so that a class's only label is never a miss.
+
+    Args:
+        scored: The indices of the images to hold out.
+        enough: Stop after the fold that brings this many of the deepest labels.
+    """
+    deepest, so_far = labels.depths == labels.depths.max(), 0
+    for kept, hidden in make_folds(labels, groups, scored, count, seed):
+        if enough and deepest[hidden].sum() > 4 * enough:
+            size = 4 * enough * len(hidden) // deepest[hidden].sum()
+            hidden = np.sort(np.random.default_rng(seed).permutation(hidden)[:size])
+        yield Fold(fit(kept), hidden, as_taught(labels.take(hidden), labels.take(kept)))
+        so_far += deepest[hidden].sum()
+        if enough and so_far >= enough:
+            return
 
 
 def make_folds(
@@ -60,7 +102,7 @@ def make_folds(
 
 
 def as_taught(labels: LabelTable, taught: LabelTable) -> LabelTable:
-    """Remove each label whose class `taught` has no example of. So a class's only label is never a miss."""
+    """Remove each label whose class `taught` has no example of."""
     pairs = zip(taught.per_class(), labels.values.T, strict=True)
     is_taught = np.all([np.append(counts > 0, True)[level] for counts, level in pairs], axis=0)
     return labels.truncate(labels.depths * is_taught)

@@ -1,13 +1,13 @@
 """Accuracy at every level, kept as counts that can be added across batches and ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.evaluation.guesses import Guesses
+from hiermatch_mm.evaluation.folds import Classify, Features, predict
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, LabelTable
 
 
@@ -18,9 +18,9 @@ class Scores:
         counts: Per level, `[3, classes]`: each class's images, top-1 hits and top-5 hits.
     """
 
-    def __init__(self, hierarchy: Hierarchy) -> None:
+    def __init__(self, hierarchy: Hierarchy, top_down: bool = False) -> None:
         self.hierarchy = hierarchy
-        self.decoder = Decoder(hierarchy)
+        self.decoder = Decoder(hierarchy, top_down)
         self.counts = [torch.zeros(3, classes, dtype=torch.int64) for classes in hierarchy.sizes]
         self.distance = torch.zeros((), dtype=torch.int64)
 
@@ -67,13 +67,9 @@ class Scores:
         return deepest | {name: value for name, value in by_level.items() if not name.endswith("/tree_distance")}
 
 
-def score_batches(
-    labels: LabelTable, batches: Iterable[tuple[np.ndarray, Tensor]], indices: np.ndarray | None = None
-) -> tuple[dict[str, float], Guesses]:
-    """Score finest log-probabilities, each given with its rows of `labels`. `indices` place those in their store."""
-    scores, guesses = Scores(labels.hierarchy), []
-    for rows, log_probs in batches:
-        scores.add(log_probs, torch.from_numpy(labels.values[rows]))
-        images = rows if indices is None else indices[rows]
-        guesses.append(Guesses.decode(scores.decoder, log_probs, images, labels.values[rows]))
-    return scores.result(), Guesses.join(guesses)
+def score(classify: Classify, features: Features, labels: LabelTable, top_down: bool) -> dict[str, float]:
+    """Return what `Scores.result` gives for all of these images."""
+    scores = Scores(labels.hierarchy, top_down)
+    for some, log_probs in predict(classify, features, np.arange(len(labels))):
+        scores.add(log_probs, torch.from_numpy(labels.values[some]))
+    return scores.result()

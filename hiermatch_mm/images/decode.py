@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.images.framing import Framing
+from hiermatch_mm.structures import Sample
 
-Picture = str | Path | Image.Image | np.ndarray
-"""A file, or an image in memory. An array is `[height, width, channels]`."""
+Picture = str | Path | Sample | Image.Image | np.ndarray
+"""A file, a box in one, or an image in memory. An array is `[height, width, channels]`."""
 
 MAX_PIXELS = 150_000_000
 # None of these hands the file to another program.
@@ -46,6 +48,12 @@ def read_image(path: Path | str, shape: tuple[int, ...]) -> np.ndarray:
 
 def read_picture(picture: Picture, framing: Framing) -> np.ndarray:
     """Return the pixels of a file, a PIL image or an array. An image in memory is left as it was."""
+    if isinstance(picture, Sample):
+        return (
+            read_picture(picture.path, framing)
+            if picture.box is None
+            else framing.apply(_read_box(picture.path, picture.box))
+        )
     if isinstance(picture, str | Path):
         return framing.apply(_read_file(picture, 2 * framing.side))
     try:
@@ -55,6 +63,16 @@ def read_picture(picture: Picture, framing: Framing) -> np.ndarray:
         raise
     except Exception as error:  # an opened file is decoded only now
         raise BadImageError("image", f"cannot be read ({error})") from error
+
+
+def _read_box(path: Path | str, box: Sequence[float]) -> Image.Image:
+    """A box that reaches over the photo's edge is cut there."""
+    image = _read_file(path, MAX_PIXELS)
+    if len(box) == 4 and np.isfinite(box).all():
+        left, top, right, bottom = np.clip(box, 0, image.size * 2).round().astype(int).tolist()
+        if left < right and top < bottom:
+            return image.crop((left, top, right, bottom))
+    raise BadImageError(path, f"the box {tuple(box)} holds no pixel of its {image.width} x {image.height}")
 
 
 def _from_array(values: np.ndarray) -> Image.Image:

@@ -38,7 +38,7 @@ class Catalogue:
         parts: For each image, an index into `PARTS`.
         groups: For each image, a number for the group that the labels give it, or -1.
         origins: For each image, the file (-1 if none) and row that gave its label.
-        descriptions: What the taxonomy says about some of the finest classes.
+        descriptions: What the taxonomy or the label files say about some of the finest classes.
     """
 
     images: list[str]
@@ -145,6 +145,10 @@ def read_catalogue(
     if group is not None and all(source.groups is None for source in sources):
         raise HierMatchError(f"--group names the column '{group}', which no label file has.")
     hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems, renames, may_lack_classes)
+    for source, placed in zip(sources, paths, strict=True):  # the taxonomy's words come first
+        described = {
+            placed[cells]: words for cells, words in source.descriptions.items() if cells in placed
+        } | described
 
     found, group_of, unusable = _entries(sources, forced, paths, folder, speller, problems)
     if folder is not None:

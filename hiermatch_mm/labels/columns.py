@@ -15,6 +15,7 @@ RANKS = (
     *("suborder", "infraorder", "superfamily", "family", "subfamily", "tribe", "subtribe", "genus", "subgenus"),
     *("species", "subspecies", "variety"),
 )
+COMMON_NAME_HEADINGS = ("commonname", "vernacularname")
 MAIN_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus", "species")
 BELOW_SPECIES = ("subspecies", "variety", "form", "infraspecificepithet")
 _NUMBERED = tuple(f"level{number}" for number in range(MAX_LEVELS + 1))  # what unnamed levels are called

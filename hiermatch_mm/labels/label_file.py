@@ -8,7 +8,14 @@ from pathlib import Path
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
 from hiermatch_mm.labels.cells import padded, without_formula_errors
-from hiermatch_mm.labels.columns import LABEL_HEADINGS, RANKS, choose_levels, is_upper_level, named_columns
+from hiermatch_mm.labels.columns import (
+    COMMON_NAME_HEADINGS,
+    LABEL_HEADINGS,
+    RANKS,
+    choose_levels,
+    is_upper_level,
+    named_columns,
+)
 from hiermatch_mm.labels.decision_table import read_decision_table
 from hiermatch_mm.labels.decisions import HEADINGS
 from hiermatch_mm.labels.names import Speller, fold, fold_heading, tidy
@@ -22,7 +29,7 @@ IMAGE_HEADINGS = (
     *("image", "imagepath", "imgpath", "filepath", "path", "relativepath", "imagefile", "imagefilename"),
     *("filename", "file", "imagename", "img", "photo", "picture", "images"),
 )
-_ABOUT_HEADINGS = (("commonname", "vernacularname"), ("description",))
+_ABOUT_HEADINGS = (COMMON_NAME_HEADINGS, ("description",))
 _CLASS_HEADINGS = (*RANKS, *LABEL_HEADINGS, "name", "classes", "classname", "category", "product")
 _SUGGESTION_HEADINGS = ("ask_about", "candidates")
 _PATH_PART = re.compile(r">(?:\s*>(?=[\d=]))?(?:</?[A-Za-z]\w*>|[^>])*")  # those of ">5 mm" and <b> are text
@@ -101,6 +108,9 @@ def read_label_file(source: Path | Frame | Table, reading: Reading) -> Records:
 
     found = Records(path, records(), names, any_level=names is None, unused_ranks=unused if names else [])
     found.suggested = bool(advice)
+    unread = (at for at in map(table.find, COMMON_NAME_HEADINGS) if at is not None and at not in columns)
+    if (common := next(unread, None)) is not None:
+        found.descriptions = _descriptions(rows, columns, names, [common], speller)
     if grouping is not None:
         found.groups = {number: cells[grouping] for number, cells in rows}
     return found
@@ -121,11 +131,24 @@ def read_taxonomy(source: Path | Frame, levels: Sequence[str] | None, speller: S
             f"{table.path}: its first row, '{table.header[0]}', is read as the heading, not a class."
         )
     records = Records(table.path, [(number, "", _labels(cells, columns, names), "") for number, cells in rows], names)
-    for _, cells in rows:
-        words = [tidy(cells[at]) if at is not None and not speller.is_unknown(fold(cells[at])) else "" for at in about]
-        if any(words):
-            records.descriptions.setdefault(_labels(cells, columns, names), Description(*words))
+    records.descriptions = _descriptions(rows, columns, names, about, speller)
     return records
+
+
+def _descriptions(
+    rows: list[tuple[int, Cells]],
+    columns: list[int | None],
+    names: list[str] | None,
+    about: Sequence[int | None],
+    speller: Speller,
+) -> dict[Cells, Description]:
+    """Return the first words about each label. `about` are the columns of a common name, and perhaps a description."""
+    found: dict[Cells, Description] = {}
+    for _, cells in rows:
+        if (label := _labels(cells, columns, names)) not in found:
+            words = ["" if at is None or speller.is_unknown(fold(cells[at])) else tidy(cells[at]) for at in about]
+            found |= {label: Description(*words)} if any(words) else {}
+    return found
 
 
 def _all_or_none(table: Table, headings: Sequence[str]) -> list[int]:

@@ -36,7 +36,7 @@ class Records:
         classes: Class paths that exist even if no image has them.
         any_level: A label of one name may be a class of any level.
         unused_ranks: Columns with the name of a rank that were not read.
-        descriptions: What a taxonomy says about the class that each label names.
+        descriptions: What the file says about the class that each label names.
         groups: The group that a row names, by its number. None if the source has no column for groups.
         suggested: It is a table that `suggest` or `label` wrote, whose answers replace older labels.
         decisions: By row, if it is from `label`.

@@ -1,10 +1,13 @@
 """A user's table of old names and new ones, for synonyms and merges."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.names import fold, fold_heading, tidy
 from hiermatch_mm.labels.table import read_table
+from hiermatch_mm.structures import Hierarchy
 
 _HEADINGS = (("old", "new"), ("from", "to"), ("oldname", "newname"), ("synonym", "accepted"))
 
@@ -28,6 +31,23 @@ def read_renames(path: Path) -> dict[str, str]:
             name = found[step][1]
         renames[key] = name
     return renames
+
+
+def heirs_of(hierarchy: Hierarchy, renames: Mapping[str, str]) -> dict[int, int]:
+    """Map each finest class that is renamed, or lies under one that is, to the class that it has become."""
+    paths = [tuple(map(fold, path)) for path in hierarchy.paths[-1]]
+    by_path, by_name = {path: at for at, path in enumerate(paths)}, defaultdict(set)
+    for at, path in enumerate(hierarchy.paths[-1]):
+        for name in (path[-1], " ".join(path[-2:])):  # a species may be an epithet under its genus
+            by_name[fold(name)].add(at)
+    heirs = {}
+    for at, path in enumerate(hierarchy.paths[-1]):
+        new_name = renames.get(fold(" ".join(path[-2:]))) or renames.get(fold(path[-1]))
+        named = by_name[fold(new_name)] if new_name else set()
+        in_place = by_path.get(tuple(fold(renames.get(name, name)) for name in paths[at]), at)
+        if (heir := named.copy().pop() if in_place == at and len(named) == 1 else in_place) != at:
+            heirs[at] = heir
+    return heirs
 
 
 def _columns(cells: list[str]) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.biology import genera_of, genus_and_species
-from hiermatch_mm.labels.columns import MAIN_RANKS, RANKS
+from hiermatch_mm.labels.columns import COMMON_NAME_HEADINGS, MAIN_RANKS, RANKS
 from hiermatch_mm.labels.finding import either
 from hiermatch_mm.labels.names import fold, fold_heading
 from hiermatch_mm.labels.table import Row, Table, read_table
@@ -127,10 +127,12 @@ def as_plain(table: Table, kind: TableFormat, wanted: Sequence[str], group: str 
     taken = {"image", *map(fold_heading, levels), *["group"] * bool(groups)}
     fields = (name for template in kind.photo for name in _FIELD.findall(template))
     used, aside = {*map(fold_heading, (*fields, *kind.group, *kind.ignored))}, {"split", fold_heading(group or "split")}
+    about = COMMON_NAME_HEADINGS if kind.ranks else ()
     kept = [
         at
         for at, heading in enumerate(map(fold_heading, table.header))
-        if heading not in taken and (heading in {*aside, *map(fold_heading, wanted)} or not (levels or heading in used))
+        if heading not in taken
+        and (heading in {*aside, *about, *map(fold_heading, wanted)} or not (levels or heading in used))
     ]
     header = [*levels, *(table.header[at] for at in kept)]
     keys = list(map(fold_heading, header))

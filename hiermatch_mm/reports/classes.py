@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation import Predictions
 from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 _SIBLINGS = 100
@@ -23,7 +23,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
 
-def class_tree(hierarchy: Hierarchy, labels: Sequence[Sequence[int]], held_out: Guesses | None) -> list[Node]:
+def class_tree(hierarchy: Hierarchy, labels: Sequence[Sequence[int]], held_out: Predictions | None) -> list[Node]:
     below: dict[int, list[Node]] = {}
     for level in reversed(range(hierarchy.depth)):
         size, siblings = hierarchy.sizes[level], defaultdict(list)
@@ -59,7 +59,7 @@ def _in_runs(nodes: list[Node]) -> list[Node]:
 
 @dataclass(frozen=True)
 class Weak:
-    """A class, its held-out images and hits, and its commonest mistake."""
+    """A class, its held-out images and hits, and its commonest mistakes."""
 
     name: str
     images: int
@@ -67,7 +67,7 @@ class Weak:
     taken_for: str
 
 
-def weakest_classes(hierarchy: Hierarchy, held_out: Guesses, count: int) -> list[Weak]:
+def weakest_classes(hierarchy: Hierarchy, held_out: Predictions, count: int) -> list[Weak]:
     """Return the deepest scored classes that have mistakes. One miss of one is less sure a weakness than 8 of 10."""
     level = max(int((held_out.labels != UNKNOWN).any(axis=0).sum()) - 1, 0)
     known, size, paths = held_out.labels[:, level] != UNKNOWN, hierarchy.sizes[level], hierarchy.paths[level]
@@ -80,13 +80,13 @@ def weakest_classes(hierarchy: Hierarchy, held_out: Guesses, count: int) -> list
         own = paths[at][-1]
         return " > ".join(paths[at][-2:]) if uses[own] > 1 or (own.islower() and own.isalpha()) else own
 
+    def taken_for(at: int) -> str:
+        counts = np.bincount(found[(truth == at) & (found != at)])
+        tied = [name(other) for other in np.flatnonzero(counts == counts.max()).tolist()]
+        return " or ".join(tied) if len(tied) <= 3 else f"{len(tied)} classes, each as often"
+
     return [
-        Weak(
-            name(at),
-            int(images[at]),
-            int(right[at]),
-            name(int(np.bincount(found[(truth == at) & (found != at)]).argmax())),
-        )
+        Weak(name(at), int(images[at]), int(right[at]), taken_for(at))
         for at in wrong[np.argsort((right[wrong] + 2) / (images[wrong] + 2), kind="stable")[:count]]
     ]
 
@@ -102,7 +102,7 @@ class Confusions:
     pairs: list[tuple[str, str, int]]
 
 
-def confusions(hierarchy: Hierarchy, held_out: Guesses, groups: int = 10, pairs: int = 3) -> list[Confusions]:
+def confusions(hierarchy: Hierarchy, held_out: Predictions, groups: int = 10, pairs: int = 3) -> list[Confusions]:
     """Return the parents with the most mistakes, each with its commonest ones."""
     known = held_out.labels[:, -1] != UNKNOWN
     paths, parents = hierarchy.paths[-1], hierarchy.parents[-1]

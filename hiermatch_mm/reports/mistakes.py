@@ -16,7 +16,7 @@ from PIL import Image
 from hiermatch_mm.datasets import Images
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.errors import Notice, require
-from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation import Predictions
 from hiermatch_mm.files import checksum
 from hiermatch_mm.images.decode import read_image
 from hiermatch_mm.labels.locate import existing, walk_images
@@ -25,30 +25,36 @@ from hiermatch_mm.structures import UNKNOWN, Hierarchy
 _COUNT, _SIDE = 24, 96
 
 
-def worst_mistakes(guesses: Guesses, images: Images, hierarchy: Hierarchy) -> list[dict[str, Any]]:
+def worst_mistakes(predictions: Predictions, images: Images, hierarchy: Hierarchy) -> list[dict[str, Any]]:
     """Return those that go wrong highest in the tree, and of those the most confident.
 
     Each has a thumbnail. A file also has its bare name, and the size and checksum by which it is found again.
     """
-    wrong = (guesses.paths != guesses.labels) & (guesses.labels != UNKNOWN)
+    wrong = (predictions.paths != predictions.labels) & (predictions.labels != UNKNOWN)
     rows = np.flatnonzero(wrong.any(axis=1))
     levels = wrong[rows].argmax(axis=1)
     mistakes = []
-    for at in np.lexsort((-guesses.confidence[rows, levels], levels))[:_COUNT]:
-        row, depth = rows[at], int((guesses.labels[rows[at]] != UNKNOWN).sum())
-        pixels = images.load(guesses.images[row : row + 1])[0].cpu().expand(3, -1, -1).numpy()
+    for at in np.lexsort((-predictions.confidence[rows, levels], levels))[:_COUNT]:
+        row, depth = rows[at], int((predictions.labels[rows[at]] != UNKNOWN).sum())
+        pixels = images.load(predictions.images[row : row + 1])[0].cpu().expand(3, -1, -1).numpy()
         mistakes.append(
             {
-                "label": hierarchy.paths[depth - 1][guesses.labels[row, depth - 1]],
-                "predicted": hierarchy.paths[-1][guesses.paths[row, -1]],
-                "confidence": float(guesses.confidence[row, levels[at]]),
+                "label": hierarchy.paths[depth - 1][predictions.labels[row, depth - 1]],
+                "predicted": hierarchy.paths[-1][predictions.paths[row, -1]],
+                "confidence": float(predictions.confidence[row, levels[at]]),
                 "jpeg": _thumbnail(pixels),
             }
         )
         if isinstance(images, FileImages):
-            path = images.paths[guesses.images[row]]
+            path = images.paths[predictions.images[row]]
             mistakes[-1] |= {"name": _name(path), "bytes": os.path.getsize(path), "sha256": checksum(path)}
     return mistakes
+
+
+def first_wrong(label: Sequence[str], predicted: Sequence[str]) -> Sequence[str]:
+    """Return the predicted path down to its first wrong class, which is the one that a mistake's confidence is of."""
+    right = sum(label[:depth] == predicted[:depth] for depth in range(1, len(label) + 1))
+    return predicted[: right + 1]
 
 
 def with_thumbnails(mistakes: Sequence[dict[str, Any]], folders: Sequence[str | Path]) -> list[dict[str, Any]]:

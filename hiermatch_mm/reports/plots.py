@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hiermatch_mm.artifacts.history import Entry
-from hiermatch_mm.evaluation.answers import Thresholds
-from hiermatch_mm.evaluation.trials import Trials
+from hiermatch_mm.estimators.answers import Thresholds
+from hiermatch_mm.estimators.calibration_set import CalibrationSet
 
 
 def learning_curves(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
@@ -34,7 +34,7 @@ def pass_rates(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
 
 
 def confidence_over_time(history: Sequence[Entry], levels: Sequence[str]) -> str | None:
-    """One histogram per level, at four steps from the first guesses to the last."""
+    """One histogram per level, at four steps from the first pseudo-labels to the last."""
     records = [entry for entry in history if entry["kind"] == "pseudo_labels"]
     records = [entry for entry in records if sum(entry["levels"][levels[-1]]["histogram"])]
     levels = [level for level in levels if any(sum(entry["levels"][level]["histogram"]) for entry in records)]
@@ -56,10 +56,10 @@ def confidence_over_time(history: Sequence[Entry], levels: Sequence[str]) -> str
     return _encode(figure)
 
 
-def accuracy_against_depth(trials: Trials, others: Thresholds, levels: Sequence[str]) -> str | None:
+def accuracy_against_depth(held_out: CalibrationSet, others: Thresholds, levels: Sequence[str]) -> str | None:
     """Sweep the confidence that an answer needs, with the other thresholds as they are."""
     thresholds = np.concatenate([[0], np.linspace(0.05, 0.99, 48)])
-    points = [trials.score(replace(others, confidence=threshold)) for threshold in thresholds]
+    points = [held_out.score(replace(others, confidence=threshold)) for threshold in thresholds]
     points = [point for point in points if point[0] is not None]
     if not points:
         return None

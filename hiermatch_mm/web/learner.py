@@ -11,15 +11,14 @@ import numpy as np
 import torch
 from mmengine.config import Config
 
-from hiermatch_mm.datasets.split import spread_evenly
+from hiermatch_mm.encoders.loaded import LoadedEncoders
 from hiermatch_mm.errors import HierMatchError, Notice, first_line
-from hiermatch_mm.features.head import RidgeHead
-from hiermatch_mm.features.loaded import LoadedEncoders
+from hiermatch_mm.estimators.head import HeadFitter
 from hiermatch_mm.images.inspection import inspect_images
 from hiermatch_mm.labels.records import Problems
 from hiermatch_mm.structures import Provenance
+from hiermatch_mm.structures.sampling import spread_evenly
 from hiermatch_mm.web.advice import advise
-from hiermatch_mm.web.clusters import strange_clusters
 from hiermatch_mm.web.history import ScoreHistory
 from hiermatch_mm.web.queues import Queues
 from hiermatch_mm.web.review import Review, review
@@ -49,7 +48,7 @@ class Learner:
         self.refit_seconds = 0.0
         self._ready = np.zeros(len(self._session.images), dtype=bool)
         self._provenance: Provenance | None = None
-        self._head: tuple[Shape, RidgeHead] | None = None
+        self._fitter: tuple[Shape, HeadFitter] | None = None
         self._embedding: Generator[None, None, None] | None = None
         self._reviewing: Generator[None, None, None] | None = None
         self._fitted_at = self._reviewed_at = (-1, 0)
@@ -160,23 +159,24 @@ class Learner:
 
     def _refit(self) -> None:
         start, snapshot = time.monotonic(), self._session.snapshot()
-        if (labels := snapshot.shape.labels) and (not self._head or self._head[0] is not snapshot.shape):
-            self._head = snapshot.shape, self._encoders.head_for(labels.hierarchy, snapshot.shape.descriptions)
+        if (labels := snapshot.shape.labels) and (not self._fitter or self._fitter[0] is not snapshot.shape):
+            self._fitter = snapshot.shape, self._encoders.fitter_for(labels.hierarchy, snapshot.shape.descriptions)
             start = time.monotonic()
-        ready, head = self._ready & self._session.is_training, self._head[1] if labels and self._head else None
+        ready = self._ready & self._session.is_training
+        fitter = self._fitter[1].fixed(self.review.evidence) if labels and self._fitter else None
         if (ready & snapshot.usable).any():
             features = torch.from_numpy(self._features)
-            self._queues.follow(advise(snapshot, features, ready, self._encoders.embedder.spans, head))
+            self._queues.follow(advise(snapshot, features, ready, self._encoders.embedder.views, fitter))
         self._fitted_at, self.refit_seconds = (snapshot.version, self.embedded), time.monotonic() - start
 
     def _review(self, provenance: Provenance) -> Generator[None, None, None]:
         if (advice := self._queues.advice) is None:
             return
-        snapshot, head, is_whole = advice.snapshot, self._head, self._embedding is None
+        snapshot, fitter, is_whole = advice.snapshot, self._fitter, self._embedding is None
         is_complete = snapshot.shape.complete[snapshot.labels]
-        self.clusters = strange_clusters(advice, snapshot.usable & ~is_complete, snapshot.usable & is_complete)
-        if head and head[0] is snapshot.shape:
+        self.clusters = advice.clusters(snapshot.usable & ~is_complete, snapshot.usable & is_complete)
+        if fitter and fitter[0] is snapshot.shape:
             val = np.flatnonzero(self._ready & ~self._session.is_training & (snapshot.labels > 0))
-            self.review = yield from review(advice, head[1], provenance, val)
+            self.review = yield from review(advice, fitter[1], provenance, val)
             if self.review.score and is_whole:
                 self.history.add(self.review.score)

@@ -78,7 +78,7 @@ def open_page(
                 **settings,
                 **reading,
             )
-            return describe_fit(fitted.path)
+            return describe_fit(fitted)
 
         session = _session(labels, ledger, reading)
         queues = Queues(session)

@@ -77,7 +77,7 @@ class Queues:
         if advice is None:
             return under[session.labels]
         could_be = np.isin(session.labels, shape.lineages[branch]) & (session.ruled_out != branch)
-        return under[session.labels] | (under[advice.guesses] & could_be)
+        return under[session.labels] | (under[advice.predictions] & could_be)
 
     def held_elsewhere(self, tab: Tab) -> np.ndarray:
         held = np.zeros(len(self.session.images), dtype=bool)

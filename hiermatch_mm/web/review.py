@@ -4,16 +4,17 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
-from hiermatch_mm.evaluation import Guesses, Scores
-from hiermatch_mm.evaluation.estimate import class_shares, estimate, rows_to_score
-from hiermatch_mm.evaluation.folds import Classify, as_taught, in_batches, make_folds
-from hiermatch_mm.evaluation.selection import Doubts
-from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.active.label_issues import LabelIssues
+from hiermatch_mm.estimators.assessment import Validation
+from hiermatch_mm.estimators.fitted import FittedModel
+from hiermatch_mm.estimators.head import Evidence, HeadFitter
+from hiermatch_mm.evaluation.examples import Examples
+from hiermatch_mm.evaluation.folds import out_of_fold
 from hiermatch_mm.labels.decisions import suggested_and_easy
-from hiermatch_mm.structures import LabelTable, Provenance
+from hiermatch_mm.structures import Provenance
 from hiermatch_mm.web.advice import Advice, sample_to_fit
+from hiermatch_mm.web.session import Snapshot
 
 _FOLDS = 5
 
@@ -36,55 +37,61 @@ class Review:
     Attributes:
         no_score: Why the deepest level has no score.
         doubts: Photos with their label and its rival as nodes, and the rival's probability. The worst come first.
+        evidence: What they say about the head's settings, which the quick refits then go by.
     """
 
     score: Score | None = None
     no_score: str | None = "no label can be held out yet"
     doubts: list[tuple[int, int, int, float]] = field(default_factory=list)
+    evidence: Evidence | None = None
 
 
-def review(advice: Advice, head: RidgeHead, found: Provenance, val: np.ndarray) -> Generator[None, None, Review]:
-    """Cross-validate as `fit` and `audit` do, pausing after each fold. `val` are any validation photos."""
+def review(advice: Advice, fitter: HeadFitter, found: Provenance, val: np.ndarray) -> Generator[None, None, Review]:
+    """Cross-validate as `fit` and `audit` do, pausing after each head. `val` are any validation photos."""
     snapshot, shape = advice.snapshot, advice.snapshot.shape
     if shape.labels is None or advice.classify is None:
         return Review()
-    labels, rows = shape.labels.take(snapshot.labels), np.flatnonzero(advice.ready & snapshot.usable)
     provenance = Provenance(found.groups, found.contents, *suggested_and_easy(snapshot.picks))
-    train, tree = labels.take(rows), labels.hierarchy
-    scored = val if len(val) else rows
-    scored = scored[rows_to_score(labels.take(scored), provenance.take(scored))]
-    scores, guesses, doubts = Scores(tree), [], Doubts.none(len(labels))
+    examples = Examples(advice.features, shape.labels.take(snapshot.labels), provenance)
+    rows = np.flatnonzero(advice.ready & snapshot.usable)
+    train = examples.take(rows)
+    sample = train.take(sample_to_fit(train.labels, np.arange(len(train))))
+    head, evidence = fitter.fit(sample)
+    yield
 
-    def score(classify: Classify, some: np.ndarray, truth: LabelTable) -> None:
-        for part, log_probs in in_batches(classify, advice.features, np.intersect1d(some, scored)):
-            scores.add(log_probs, torch.from_numpy(truth.values[part]))
-            guesses.append(Guesses.decode(scores.decoder, log_probs, part, truth.values[part]))
+    def fit(kept: np.ndarray) -> FittedModel:
+        some = train.take(sample_to_fit(train.labels, kept))
+        return FittedModel.of_head(*fitter.fixed(evidence).fit(some), some, fitter.seed)
 
-    score(advice.classify, val, labels)
-    for kept, hidden in make_folds(train, provenance.groups[rows], train.labelled(0), _FOLDS):
-        fitted = sample_to_fit(labels, rows[kept])
-        classify = head.classifier(advice.features[fitted], labels.take(fitted))
-        testable = as_taught(labels, labels.take(fitted))
-        score(classify, rows[hidden], testable)
-        for part, log_probs in in_batches(classify, advice.features, rows[hidden]):
-            doubts.put(part, Doubts.weigh(scores.decoder, log_probs, torch.from_numpy(testable.values[part])))
+    issues, folds = LabelIssues.none(len(train)), []
+    for fold in out_of_fold(fit, train.labels, train.provenance.groups, train.labels.labelled(0), _FOLDS, fitter.seed):
+        issues.add(fold.model.classify, train.features, fold)
+        folds.append(fold)
         yield
 
-    doubted = np.flatnonzero(doubts.score > 0)
-    doubted, lineages = doubted[np.argsort(-doubts.score[doubted], kind="stable")], tree.lineages()
-    listed = []
-    for row in doubted[:1000].tolist():
-        depth = int(doubts.depth[row])
-        line = shape.lineages[shape.leaves[np.argmax(lineages[:, depth - 1] == doubts.rival[row])], : depth + 1]
-        listed.append((row, int(snapshot.labels[row]), int(line[line >= 0][-1]), float(doubts.rival_probability[row])))
-    if not guesses:
-        return Review(doubts=listed)
+    if len(val):
+        assessed = Validation(train, examples.take(val), None).assess(
+            FittedModel.of_head(head, evidence, sample, fitter.seed)
+        )
+    else:
+        sizes = np.bincount(advice.predictions[rows], minlength=len(shape.lineages))[shape.leaves]
+        assessed = Validation(train, None, sizes).assess_folds(folds)
+    doubts = _doubts(issues, rows, snapshot)
+    if assessed is None:
+        return Review(doubts=doubts, evidence=evidence)
+    scores, score = assessed.scores, None
+    for level in (level for level in train.labels.hierarchy.levels if f"{level}/margin" in scores):
+        top1, margin, held_out = (scores[f"{level}/{name}"] for name in ("top1", "margin", "images"))
+        score = Score(train.labels.counts[0], level, top1, margin, int(held_out))
+    return Review(score, assessed.no_score, doubts, evidence)
 
-    joined, depth = Guesses.join(guesses), int(labels.as_given().depths.max())
-    sizes = np.bincount(advice.guesses[rows], minlength=len(shape.lineages))[shape.leaves]
-    shares, passed_over = (None, [n > 1 for n in train.per_class()]) if len(val) else (class_shares(tree, sizes), None)
-    figures, cause = estimate(scores, joined, provenance.groups[joined.images], depth, shares, passed_over)
-    for level in (level for level in reversed(tree.levels) if f"{level}/margin" in figures):
-        top1, margin, held_out = (figures[f"{level}/{name}"] for name in ("top1", "margin", "images"))
-        return Review(Score(train.counts[0], level, top1, margin, int(held_out)), cause, listed)
-    return Review(None, cause, listed)
+
+def _doubts(issues: LabelIssues, rows: np.ndarray, snapshot: Snapshot) -> list[tuple[int, int, int, float]]:
+    shape, doubted = snapshot.shape, np.flatnonzero(issues.score > 0)
+    assert shape.labels is not None
+    lineages, listed = shape.labels.hierarchy.lineages(), []
+    for at in doubted[np.argsort(-issues.score[doubted], kind="stable")][:1000]:
+        row, depth = int(rows[at]), int(issues.depth[at])
+        line = shape.lineages[shape.leaves[np.argmax(lineages[:, depth - 1] == issues.rival[at])], : depth + 1]
+        listed.append((row, int(snapshot.labels[row]), int(line[line >= 0][-1]), float(issues.rival_probability[at])))
+    return listed

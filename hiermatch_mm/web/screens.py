@@ -74,7 +74,7 @@ class Screens:
             return {"class": None, "tiles": [], "hasModel": False}
         depth = len(self.tree.paths[node]) if node else max(depth, len(self.tree.paths[tab.branch]))
         rows = np.flatnonzero(session.incomplete() & advice.ready & ~self.queues.held_elsewhere(tab))
-        lines = shape.lineages[advice.guesses[rows], : depth + 1]
+        lines = shape.lineages[advice.predictions[rows], : depth + 1]
         classes = lines[np.arange(len(rows)), (lines >= 0).sum(axis=1) - 1]
         labels, ruled_out = session.labels[rows, None], session.ruled_out[rows, None]
         is_news = (lines == labels).any(axis=1) & (classes != labels[:, 0])

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hiermatch_mm.active.selection import to_complete
 from hiermatch_mm.errors import require
-from hiermatch_mm.evaluation.selection import to_complete
 from hiermatch_mm.labels.cells import FORMULA_ERROR
 from hiermatch_mm.labels.cleaning import Cleaner
 from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, tidy

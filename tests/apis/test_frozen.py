@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-import frozen_study
 import hiermatch_mm
 from hiermatch_mm.config import load_config
 from hiermatch_mm.errors import HierMatchError, Notice
@@ -34,11 +33,12 @@ def truth(tmp_path, monkeypatch):
 def test_it_keeps_every_label_and_needs_no_steps(truth):
     with pytest.warns(Notice, match="--steps has no effect"):
         predictor = hiermatch_mm.fit("labels.csv", "model", steps=5, **TINY)
-    assert predictor.meta["labels"]["training"]["labelled"] == [45, 35, 30] and len(predictor.trials) == 30
+    assert predictor.meta.labelled == [45, 35, 30] and len(predictor.meta.calibration_set) == 30
     assert {found.image: found.names for found in predictor.predict(truth)} == truth
     assert [path.name for path in Path("model").iterdir() if path.is_dir()] == []
 
 
+@pytest.mark.extra
 def test_joined_encoders_open_anywhere_and_export_with_an_input_each(truth):
     import onnxruntime
 
@@ -50,7 +50,7 @@ def test_joined_encoders_open_anywhere_and_export_with_an_input_each(truth):
         b"secret_client" in content or b"token_embedding" in content for content in contents("model").values()
     )
     predictor = hiermatch_mm.Predictor("model")
-    assert predictor.model.head.names[:, -16:].norm(dim=1) == pytest.approx([1] * 5)
+    assert predictor.network.head.names["1"].norm(dim=1) == pytest.approx([1] * 5)
     predictions = list(predictor.predict(truth))
     assert {found.image: found.names for found in predictions} == truth
 
@@ -61,7 +61,7 @@ def test_joined_encoders_open_anywhere_and_export_with_an_input_each(truth):
         ("images", 32, "crop"),
         ("images_2", 24, "crop"),
     ]
-    pixels = [np.stack([part.framing.apply(Image.open(path)) for path in truth]) for part in predictor.model.encoders]
+    pixels = [np.stack([part.framing.apply(Image.open(path)) for path in truth]) for part in predictor.network.encoders]
     (confidence,) = session.run(["confidence"], dict(zip(inputs, pixels, strict=True)))
     assert np.allclose(confidence, [found.confidence for found in predictions], atol=1e-4)
 
@@ -70,7 +70,7 @@ def test_joined_encoders_open_anywhere_and_export_with_an_input_each(truth):
 def test_without_labels_it_names_classes_and_claims_nothing(truth, labels, capsys, monkeypatch):
     write_table("images.csv", [["image"], *([name] for name in truth)])
     write_table("empty.csv", [["image", *LEVELS], *([name, "", "", ""] for name in truth)])
-    monkeypatch.setattr("hiermatch_mm.features.evidence._SIGN", 1.0)
+    monkeypatch.setattr("hiermatch_mm.estimators.evidence._SIGN_OF_NAMES", 1.0)
     hiermatch("fit", labels, "--taxonomy", "classes.csv", "--backbone", write_clip(), "--out", "model")
     printed = capsys.readouterr()
     assert "no sign of working" in printed.err and "accuracy is unknown" in printed.out and "Top-1" not in printed.out
@@ -185,19 +185,6 @@ def test_the_research_tools_take_a_frozen_config(capsys):
 def test_settings_without_a_meaning_are_refused(options, message):
     with pytest.raises(HierMatchError, match=message):
         load_config("configs/recipes/frozen.py", options)
-
-
-def test_the_study_measures_any_labelled_set(truth, capsys):
-    rows = ([name, *path, ("train", "train", "val", "test")[at % 4]] for at, (name, path) in enumerate(truth.items()))
-    write_table("all.csv", [["image", *LEVELS, "split"], *rows])
-    encoders = [RESNET, dict(name=write_clip())]
-    Path("mine.py").write_text(
-        f'_base_ = "{{{{$HIERMATCH_CONFIGS:}}}}/recipes/frozen.py"\n'
-        f'dataset = dict(labels="all.csv")\nmodel = {dict(encoders=encoders)}'
-    )
-    frozen_study.run(frozen_study.parser().parse_args(["mine.py", "--seeds", "1", "--coarse", "2"]))
-    lines = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
-    assert list(lines) == frozen_study.EXPERIMENTS and "+ names 100.0" in lines["sources"]
 
 
 def test_labels_are_read_without_torch():

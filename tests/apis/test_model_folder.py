@@ -89,27 +89,37 @@ def test_thumbnails_are_made_on_request_outside_it(capsys):
 
 
 @pytest.mark.parametrize("recipe", ["frozen", "finetune", "scratch"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_earlier_version_predicts_as_it_did_and_can_be_replaced(version, recipe):
     shutil.unpack_archive(FIXTURES / f"fits_v{version}.zip")
     expected = json.loads(Path("expected.json").read_text())[recipe]
     for found in hiermatch_mm.Predictor(recipe).predict(list(expected)):
         assert list(found.names) == expected[found.image]["names"]
         assert found.confidence == pytest.approx(expected[found.image]["confidence"], abs=1e-4)
+        if version == 3:
+            assert found.answer == expected[found.image]["answer"]
+            assert found.novelty == pytest.approx(expected[found.image]["novelty"], abs=1e-4)
     hiermatch("report", recipe, "--out", "page.html")
     assert len(thumbnails("page.html")) == Path(recipe, "mistakes.json").read_text().count('"jpeg"')
 
     hiermatch("predict", recipe, "photos", "--out", f"{recipe}/found.csv")  # this starts a record there
+    if version == 1:  # it has no checksums, so nothing says that its files are still ours
+        with pytest.raises(HierMatchError, match="choose another --out"):
+            quick_fit(out=recipe, overwrite=True, steps=1)
+        return
+    if version == 3:
+        before = list(hiermatch_mm.Model(recipe).predict("photos"))
+        hiermatch_mm.calibrate(recipe, None)  # which writes it in today's version
+        assert list(hiermatch_mm.Model(recipe).predict("photos")) == before
+        assert hiermatch_mm.audit(recipe, "labels.csv") and hiermatch_mm.suggest(recipe, "labels.csv")
     quick_fit(out=recipe, overwrite=True, steps=1)
     assert not any(path.is_dir() for path in Path(recipe).iterdir())
 
 
 @pytest.mark.parametrize("name", ["config.py", "report.html", "metrics.json"])
-@pytest.mark.parametrize("version", [1, 2])
-def test_an_edit_is_kept_in_a_folder_that_has_no_record(version_1, version, name):
-    if version == 2:
-        quick_fit(out="scratch", overwrite=True, steps=1)
-        Path("scratch/.hiermatch-outputs").unlink()
+def test_an_edit_is_kept_in_a_folder_that_has_no_record(name):
+    shutil.unpack_archive(FIXTURES / "fits_v3.zip")
+    Path("scratch/.hiermatch-outputs").unlink()
     path = Path("scratch", name)
     path.write_bytes(edited := path.read_bytes() + b"notes = 1")
     with pytest.raises(HierMatchError, match=f"{name} already exists"):
@@ -123,7 +133,9 @@ def test_a_fit_that_version_1_stopped_goes_on(version_1, capsys):
     with pytest.raises(HierMatchError, match="its own --recipe"):
         hiermatch_mm.fit("labels.csv", "stopped", resume=True, **TINY)
     predictor = quick_fit(out="stopped", steps=60, resume=True)
-    assert "at step 9" in capsys.readouterr().out and predictor.trials.reading.paths.equal(predictor.trials.labels)
+    assert "at step 9" in capsys.readouterr().out and predictor.meta.calibration_set.reading.paths.equal(
+        predictor.meta.calibration_set.labels
+    )
     assert not Path("stopped/run").exists()
 
 
@@ -147,7 +159,7 @@ def fit_tuned(**arguments):
 def test_a_custom_part_comes_back_as_it_was_trained():
     more = dict(type="gaussian", rate="0.5", weights="1/frequency")
     predictor = fit_tuned(weights=[-1.0, 2.0, -1.0], version="v1.5:b", pretrained=True, more=more)
-    assert predictor.model.network.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, more)
+    assert predictor.network.head.classifier.backbone.settings == ([-1.0, 2.0, -1.0], "v1.5:b", True, more)
     assert hiermatch_mm.evaluate(predictor, "truth.csv")["top1"] > 90
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from benchmarks.pillow_views import OPS as PILLOW
+from contenders.pillow_views import OPS as PILLOW
 from hiermatch_mm.augment.rand_augment import OPS, apply_ops
 
 

@@ -31,7 +31,7 @@ def test_suggestions_are_filled_in_and_fitted(tmp_path, taxonomy):
     write_table("todo.csv", [todo[0].keys(), *(row.values() for row in todo)])
     hiermatch("suggest", "model", "labels.csv", "--out", "todo.csv", code=1)
     refitted = hiermatch_mm.fit(["labels.csv", "todo.csv"], "model", **settings)
-    assert refitted.meta["labels"]["training"]["labelled"][-1] == before + 6
+    assert refitted.meta.labelled[-1] == before + 6
 
 
 @pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
@@ -72,9 +72,9 @@ def test_a_workbook_has_thumbnails_and_lists_and_its_answers_replace_older_label
 @pytest.mark.filterwarnings("ignore::hiermatch_mm.apis.Notice")
 def test_an_audit_learns_from_unlabelled_photos_but_neither_lists_them_nor_minds_bad_ones(tmp_path, monkeypatch):
     write_animals(tmp_path)
-    model, sizes, doubt = hiermatch_mm.fit("labels.csv", "model", **TINY), [], advising.doubt_labels
+    model, sizes, doubt = hiermatch_mm.fit("labels.csv", "model", **TINY), [], advising.find_label_issues
     monkeypatch.setattr(
-        advising, "doubt_labels", lambda head, some: sizes.append(len(some.labels)) or doubt(head, some)
+        advising, "find_label_issues", lambda head, some: sizes.append(len(some.labels)) or doubt(head, some)
     )
     (tmp_path / "photos/0_3.png").write_text("no image")
     suspects = hiermatch_mm.audit(model, "labels.csv")

@@ -108,6 +108,7 @@ def test_evaluate_scores_each_level_on_its_own_labels(model, capsys):
     )
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("recipe", ["scratch", "frozen"])
 def test_the_test_tool_predict_and_onnx_agree(truth, recipe):
     import onnxruntime
@@ -164,13 +165,13 @@ def test_fit_takes_a_folder_and_any_config_offline(truth, monkeypatch):
     monkeypatch.setattr("socket.socket", None)
     recipe = "configs/hiermatch/fixmatch_convnet_cifar100-cpu.py"
     predictor = hiermatch_mm.fit("sorted", "model", recipe=recipe, levels=LEVELS, steps=2)
-    assert (predictor.hierarchy.sizes, predictor.meta["image_shape"]) == ((2, 4, 5), (3, 32, 32))
+    assert (predictor.hierarchy.sizes, predictor.network.encoders[0].framing.shape) == ((2, 4, 5), (3, 32, 32))
     assert not Path("data").exists()
 
 
 def test_scratch_with_another_backbone_downloads_nothing(truth, monkeypatch):
     monkeypatch.setattr("socket.socket", None)
-    config = hiermatch_mm.fit("labels.csv", "model", recipe="scratch", backbone="test_resnet", steps=1).meta["config"]
+    config = hiermatch_mm.fit("labels.csv", "model", recipe="scratch", backbone="test_resnet", steps=1).meta.config
     assert (config["model"]["backbone"]["pretrained"], config["optim_wrapper"]["optimizer"]["type"]) == (False, "SGD")
 
 

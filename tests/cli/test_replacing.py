@@ -72,6 +72,7 @@ def test_good_predictions_survive_a_run_with_nothing_to_read(paths, capsys):
     assert len(table("found.csv")) == 40 and paths[-1] in capsys.readouterr().err
 
 
+@pytest.mark.extra
 def test_sigterm_during_predict_leaves_no_partial_file():
     hiermatch("predict", MODEL, "photos", "--out", "out/found.csv")
     before = contents("out")
@@ -103,7 +104,7 @@ def test_fit_keeps_edits_and_other_files_beside_its_own():
     for path, content in mine.items():
         path.write_bytes(content)
     hiermatch("report", "model", "--out", "model/report.html")
-    assert quick_fit(overwrite=True, steps=2).meta["iter"] == 2 and mine.items() <= contents("model").items()
+    assert quick_fit(overwrite=True, steps=2).meta.step == 2 and mine.items() <= contents("model").items()
 
     with pytest.raises(HierMatchError, match=r"config\.py is an input"):
         quick_fit(overwrite=True, recipe="model/config.py")
@@ -131,7 +132,7 @@ def test_a_stopped_fit_goes_only_once_its_replacement_is_saved():
         quick_fit(overwrite=True, image_size=8, options=fault(3, "SIGINT"))
     assert stopped.items() <= contents("model").items()
     with pytest.warns(UserWarning, match="run was kept"):
-        assert quick_fit(resume=True, image_size=8).meta["iter"] == 12
+        assert quick_fit(resume=True, image_size=8).meta.step == 12
     left = {path: content for path, content in contents("model/run").items() if not path.name.startswith(".")}
     assert left == mine and not Path("model/run_2").exists()
 

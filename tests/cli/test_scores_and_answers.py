@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import answers_study
 import hiermatch_mm
 from hiermatch_mm.errors import HierMatchError, Notice
 from tests.support.photos import ANIMALS, LEVELS, TINY, contents, hiermatch, photo, table, write_animals, write_table
@@ -32,6 +31,7 @@ def test_fit_ends_in_plain_words_and_the_report_leads_with_them(truth, capsys):
     )
     hiermatch("fit", "labels.csv", "--out", "model", *ENCODER)
     lines, val = capsys.readouterr().out.strip().splitlines(), metrics()["val"]
+    assert "look wrong: 1." in (doubts := lines.pop(2)) and "hiermatch audit" in doubts
     assert f"right species for {val['top1']:.1f}%, give or take {val['margin']:.1f} points" in lines[0]
     assert "names the species for" in lines[1] and "The 30 photos with only a coarser label" in lines[2]
     assert lines[3].startswith("Weakest classes: Panthera > onca (12 of 13 right") and len(lines) == 6
@@ -93,6 +93,7 @@ def test_answers_are_judged_only_on_labels_that_can(truth, capsys):
     assert "no label goes deep enough" in capsys.readouterr().out
 
 
+@pytest.mark.extra
 def test_a_new_site_is_noticed_and_calibrated_without_refitting(truth, capsys):
     import onnxruntime
 
@@ -121,7 +122,7 @@ def test_a_new_site_is_noticed_and_calibrated_without_refitting(truth, capsys):
     )
 
     hiermatch("export", "model", "--out", "model.onnx")
-    framing = hiermatch_mm.Predictor("model").model.encoders[0].framing
+    framing = hiermatch_mm.Predictor("model").network.encoders[0].framing
     pixels = np.stack([framing.apply(Image.open(row["image"])) for row in after])
     depths, novelty = onnxruntime.InferenceSession("model.onnx").run(["answer_depth", "novelty"], {"images": pixels})
     assert np.mean([["", *LEVELS][at] == row["answer_level"] for at, row in zip(depths, after, strict=True)]) > 0.97
@@ -151,7 +152,9 @@ def test_suggest_leaves_complete_labels_and_follows_a_renamed_class(truth):
     write_table("shop.csv", [["image", "aisle", "kind", "variety"], *rows])
     predictor = hiermatch_mm.fit("shop.csv", "model", **TINY)
     Path("shop.csv").write_text(Path("shop.csv").read_text().replace("Gala", "Royal Gala"))
-    found = hiermatch_mm.suggest(predictor, "shop.csv", 100)
+    found = hiermatch_mm.suggest(
+        predictor, "shop.csv", 100, rename=write_table("names.csv", [["old", "new"], ["Gala", "Royal Gala"]])
+    )
     assert len(found) == 36 and not any(row.label for row in found)
     assert {row.candidates[0][0][-1] for row in found if truth[f"photos/{Path(row.image).name}"][-1] == "leo"} == {
         "Royal Gala"
@@ -166,15 +169,3 @@ def test_labels_from_suggest_are_known_as_such(truth):
     write_table("todo.csv", [todo[0].keys(), *(row.values() for row in todo)])
     hiermatch("fit", "labels.csv", "todo.csv", "--out", "model", "--overwrite", *ENCODER)
     assert metrics()["val"]["images"] == 60
-
-
-def test_the_study_measures_any_labelled_set(truth, capsys):
-    rows = ([name, *path, "train" if at % 4 else "test", at // 2] for at, (name, path) in enumerate(truth.items()))
-    write_table("all.csv", [["image", *LEVELS, "split", "group"], *rows])
-    encoders = [dict(name="test_resnet", pretrained=False, image_size=32)]
-    Path("mine.py").write_text(
-        f'_base_ = "{{{{$HIERMATCH_CONFIGS:}}}}/recipes/frozen.py"\nmodel = {dict(encoders=encoders)}'
-    )
-    answers_study.run(answers_study.parser().parse_args(["all.csv", "--recipe", "mine.py", "--seeds", "1"]))
-    lines = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
-    assert len(lines) == 11 and "really 100.0" in lines["every label, default"]

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from hiermatch_mm import fit
-from hiermatch_mm.features import embedder
+from hiermatch_mm.encoders import embedder
 from tests.support.photos import TINY, hiermatch, photo, table, write_animals
 from tests.support.runs import ROOT, finish, free_port, load, tool
 
@@ -92,6 +92,7 @@ def alone(monkeypatch):
         hiermatch("predict", "one", "photos", "--out", "one.csv", code=1)
 
 
+@pytest.mark.extra
 @on_linux
 def test_a_fit_in_two_processes_survives_a_death_and_equals_a_lone_one(alone):
     command = ("fit", "labels.csv", "--recipe", "recipe.py", "--out", "two")
@@ -149,8 +150,8 @@ def test_photos_that_another_node_lacks_are_embedded_by_the_first(monkeypatch):
     predictor = fit("labels.csv", "model", **TINY)
     shutil.rmtree(".cache")
     expected = list(predictor.predict("photos"))
-    monkeypatch.setattr(embedder.crew, "size", lambda: 2)
-    monkeypatch.setattr(embedder.crew, "share_out", lambda worker, batches, each: worker(batches))
+    monkeypatch.setattr(embedder.ranks, "size", lambda: 2)
+    monkeypatch.setattr(embedder.ranks, "share_out", lambda worker, batches, each: worker(batches))
     monkeypatch.setattr(embedder, "_from_anywhere", lambda picture: f"unmounted/{picture}")
     with pytest.warns(UserWarning, match="Give every node the same paths"):
         assert list(predictor.predict("photos")) == expected

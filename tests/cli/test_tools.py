@@ -14,6 +14,7 @@ from tests.support.runs import TOY, load, tool
 DEMO = CONFIGS / "demo" / "fashion_mnist.py"
 
 
+@pytest.mark.extra
 def test_the_demo_reaches_70_percent_from_20_labels_a_class():
     assert load_config(DEMO).split.budget[0] == 20 * 10
     output = tool("train.py", DEMO)

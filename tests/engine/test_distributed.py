@@ -40,6 +40,7 @@ def two_nodes(config, *arguments):
     return [start("dist_train.sh", config, 1, *arguments, NNODES=2, NODE_RANK=node, PORT=port) for node in (0, 1)]
 
 
+@pytest.mark.extra
 def test_two_ranks_and_accumulation_both_give_the_gradient_of_the_joined_batch():
     config = toy_file(
         "exact.py",
@@ -56,6 +57,7 @@ def test_two_ranks_and_accumulation_both_give_the_gradient_of_the_joined_batch()
         assert_same_state("one/iter_12.pth", f"{other}/iter_12.pth", rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.extra
 def test_two_nodes_stop_together_resume_exactly_and_score_what_they_saved():
     config = toy_file("job.py", **STATEFUL, **RECORD)
     tool("dist_train.sh", config, 2, "--work-dir", "calm")
@@ -87,6 +89,7 @@ def test_two_nodes_stop_together_resume_exactly_and_score_what_they_saved():
     assert len(recorded("calm")) == 2
 
 
+@pytest.mark.extra
 def test_dist_test_with_more_ranks_than_batches(run):
     metrics = run()
     options = ["--out", "scores.json", "--cfg-options", "test_dataloader.batch_size=100"]
@@ -101,12 +104,14 @@ def test_a_dead_rank_ends_the_job_on_every_node():
     assert WorkFolder("run").steps() == [4]
 
 
+@pytest.mark.extra
 def test_one_ranks_non_finite_loss_stops_both():
     config = toy_file("nan.py", **fault(6, "nan_weight", rank=1))
     output = tool("dist_train.sh", config, 2, "--work-dir", "run", code=1)
     assert "not finite at step 6: loss_sup at level 'level0'" in output and "Traceback" not in output
 
 
+@pytest.mark.extra
 def test_sigterm_to_the_launcher_saves():
     options = ["train_cfg.max_iters=100000", "default_hooks.checkpoint.interval=-1"]
     process = start("dist_train.sh", TOY, 2, "--work-dir", "run", "--cfg-options", *options)
@@ -116,6 +121,7 @@ def test_sigterm_to_the_launcher_saves():
     assert len(WorkFolder("run").steps()) == 1
 
 
+@pytest.mark.extra
 def test_slurm_train_against_a_stand_in_for_srun(tmp_path):
     programs = {
         "scontrol": "echo 127.0.0.1",

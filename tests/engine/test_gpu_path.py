@@ -70,6 +70,7 @@ def test_only_steps_that_log_read_a_value_back(algorithm):
     assert {1, 20} <= reads.steps_with_reads <= {0, 1, *range(4, 101, 4)}
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("amp", [False, True])
 @pytest.mark.parametrize("head", ["SplitHead", "MarginalHead"])
 def test_the_network_compiles_without_a_graph_break(head, amp):
@@ -83,6 +84,7 @@ def test_the_network_compiles_without_a_graph_break(head, amp):
     torch.testing.assert_close(found, expected, atol=0.05 if amp else 1e-5, rtol=0)
 
 
+@pytest.mark.extra
 def test_resident_images_and_a_compiled_network_change_nothing(run):
     run("plain", {"gpu": dict(compile=False, resident=False)}, validate=False)
     cfg = toy_config(

@@ -77,6 +77,7 @@ def test_names_in_any_script_print_in_any_encoding(tmp_path, monkeypatch, encodi
     )
 
 
+@pytest.mark.extra
 def test_without_a_c_compiler_the_network_runs_uncompiled_and_says_so(tmp_path):
     variables = dict(CXX=tmp_path / "absent", TORCHINDUCTOR_CACHE_DIR=tmp_path / "inductor")
     output = tool("train.py", TOY, "--no-validate", "--cfg-options", "compile=True", **variables)
@@ -99,6 +100,7 @@ def test_a_card_that_cannot_compute_is_passed_over_unless_it_is_asked_for(run, m
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.extra
 @linux_only
 def test_a_gloo_side_group_that_cannot_connect_names_the_remedy(monkeypatch):
     def join_as_nccl_would(backend, timeout):

@@ -33,6 +33,7 @@ def test_it_learns_and_resumes_exactly(run, algorithm):
     assert has_teacher == (algorithm["type"] == "MeanTeacher")
 
 
+@pytest.mark.extra
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's name for the loopback interface")
 def test_two_ranks_agree_on_all_their_state():
     config = toy_file(
@@ -89,6 +90,8 @@ def test_the_ten_minute_recipe_resumes_exactly_and_its_saved_model_ignores_a_mir
     run("parts", options | {"resume": True})
     assert_same_state("whole/iter_40.pth", "parts/iter_40.pth")
     model = Predictor("whole")
-    image = np.random.default_rng(0).integers(256, size=(*model.meta["image_shape"][1:], 3), dtype=np.uint8)
+    image = np.random.default_rng(0).integers(
+        256, size=(*model.network.encoders[0].framing.shape[1:], 3), dtype=np.uint8
+    )
     first, second = model.embedder.embed([image, image[:, ::-1].copy()])
     torch.testing.assert_close(first, second)

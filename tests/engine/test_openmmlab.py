@@ -153,6 +153,7 @@ def test_mmpretrains_metrics_evaluate(run, ours, capsys):
     hiermatch("report", "theirs", "--out", "page.html")
 
 
+@pytest.mark.extra
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's name for the loopback interface")
 def test_a_prediction_per_image_and_their_metrics_on_uneven_ranks(run):
     expected, config = run()["test"], toy_file("theirs.py", test_evaluator=METRICS)

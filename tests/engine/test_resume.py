@@ -194,6 +194,7 @@ def test_if_all_are_damaged_nothing_is_overwritten(run):
         run(options=RESUME)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize(("action", "code"), [("disk_full", 1), ("die_in_write", -signal.SIGXFSZ)])
 @pytest.mark.parametrize("writing", ["iter_8.pth", "best.pth"])
 def test_a_failed_write_leaves_the_previous_and_the_best(run, action, code, writing):
@@ -217,6 +218,7 @@ def test_a_failed_write_leaves_the_previous_and_the_best(run, action, code, writ
     assert not list(Path("rough").glob(".*.partial"))
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_to_every_process_saves_and_exits(number):
     options = ["train_cfg.max_iters=100000", "default_hooks.checkpoint.interval=-1", "train_dataloader.num_workers=2"]
@@ -277,10 +279,12 @@ def test_a_newer_format_is_refused():
         read_checkpoint(Path("new.pth"))
 
 
+@pytest.mark.extra
 def test_random_kills():
     assert "Identical after 3 kills" in tool("kill_and_resume.py", TOY, "--kills", 3, "--steps", 100)
 
 
+@pytest.mark.extra
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_is_flat_over_10000_steps():
     config = toy_file(

@@ -4,10 +4,10 @@ import random
 
 import pytest
 import torch
+from hiermatch_mm.evaluation.answers import Reader, Thresholds
 
 from hiermatch_mm.apis import check
 from hiermatch_mm.errors import HierMatchError
-from hiermatch_mm.evaluation.answers import Reader, Thresholds
 from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.labels.biology import Name, read_species
 from tests.support.photos import labels_of, read, write_table

@@ -7,14 +7,14 @@ import pytest
 
 import hiermatch_mm
 from hiermatch_mm.artifacts.history import append_entry, read_history
-from hiermatch_mm.evaluation import Guesses
+from hiermatch_mm.evaluation import Predictions
 from hiermatch_mm.reports.classes import Weak, class_tree, confusions, weakest_classes
 from tests.support.parts import tree
 from tests.support.photos import hiermatch, write_animals
 from tests.support.runs import load
 
 LINEAGES = tree(2, 2).lineages()
-GUESSES = Guesses(
+GUESSES = Predictions(
     np.arange(6), LINEAGES[[0, 1, 1, 3, 2, 0]], np.ones((6, 2)), np.array([*LINEAGES[[0, 0, 0, 1, 2]], [0, -1]])
 )
 

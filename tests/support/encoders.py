@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from hiermatch_mm.estimators.head import HeadFitter
+from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.structures import LabelTable
 from tests.support.parts import tree
 
@@ -38,7 +40,6 @@ class Clusters:
         self.ranks = np.concatenate([np.arange(size) for size in sizes])
         self.features, self.new = self.sample(), self.sample()
         self.names = torch.nn.functional.normalize(torch.tensor(self.centres).float())
-        self.spans = [slice(0, length)]
 
     def sample(self):
         centres = self.centres[self.classes]
@@ -47,6 +48,10 @@ class Clusters:
     def labels(self, fine, coarse=0):
         depths = np.select([self.ranks < fine, self.ranks < fine + coarse], [2, 1], 0)
         return LabelTable.from_finest(self.hierarchy, self.classes).truncate(depths)
+
+    def fit(self, labels, names=None, **settings):
+        fitter = HeadFitter([self.features.shape[1]], {} if names is None else {"0": names}, **settings)
+        return fitter.fit(Examples.independent(self.features, labels))[0]
 
     def accuracy(self, classify, features=None):
         return float(

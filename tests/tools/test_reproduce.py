@@ -3,6 +3,8 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from hiermatch_mm.cli.command import config_options
 from hiermatch_mm.config import load_config
 from paper_tables import ROWS
@@ -11,6 +13,7 @@ from tests.support.photos import table
 from tests.support.runs import tool
 
 
+@pytest.mark.extra
 def test_every_row_has_a_valid_command_for_three_folds():
     assert Counter(row.table for row in ROWS) == {1: 7, 2: 9, 3: 3, 4: 4, 5: 5, 6: 8, 7: 8}
     commands = [shlex.split(line) for line in tool("reproduce.py", "all", "--print-commands").splitlines()]
@@ -20,6 +23,7 @@ def test_every_row_has_a_valid_command_for_three_folds():
     assert sorted(found) == sorted({(row.dataset, row.method, row.budget) for row in ROWS})
 
 
+@pytest.mark.extra
 def test_runs_are_resumed_skipped_and_summarised(tmp_path):
     write_cifar(tmp_path / "data" / "cifar100", per_class=5)
     arguments = ["3", "--scale", "cpu", "--rows", "(300, 100, -)", "--plot", "plot.png"]

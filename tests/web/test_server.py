@@ -51,6 +51,7 @@ def test_only_the_catalogues_photos_are_served_and_without_their_tags(page):
         assert page.http.get(address).status_code in (404, 422)
 
 
+@pytest.mark.extra
 def test_the_command_listens_on_loopback_and_ends_with_the_next_step(tmp_path):
     write_animals(tmp_path)
     with command("labels.csv") as (process, address):

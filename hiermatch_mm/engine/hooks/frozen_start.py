@@ -6,11 +6,12 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor
 
+from hiermatch_mm.encoders.embedder import Embedder
+from hiermatch_mm.encoders.encoder import TrainedEncoder
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.errors import require
-from hiermatch_mm.features.embedder import Embedder
-from hiermatch_mm.features.encoder import TrainedEncoder
-from hiermatch_mm.features.head import RidgeHead
+from hiermatch_mm.estimators.head import HeadFitter, HeadSettings
+from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.models import MarginalHead
 from hiermatch_mm.models.heads.centred import LENGTH, CentredHead
 from hiermatch_mm.registry import HOOKS
@@ -44,9 +45,11 @@ class FrozenStartHook(Hook):
     @torch.no_grad()
     def _fit(self, runner: Runner) -> tuple[Tensor, Tensor, Tensor]:
         train = runner.data.train
-        rows = np.random.default_rng(0).permutation(len(train))
+        rows = np.random.default_rng(runner.seed).permutation(len(train))
         train = train.take(np.sort(rows[np.argsort(-train.labels.depths[rows], kind="stable")][: self.max_images]))
         embedder = Embedder([TrainedEncoder(runner.module.eval())], runner.device)
-        fitted = RidgeHead(embedder.spans).classifier(embedder.embed(train.pictures()), train.labels)
+        examples = Examples(embedder.embed(train.pictures()), train.labels, train.provenance)
+        # A CentredHead has no axes of its own.
+        fitted = HeadFitter(embedder.views, settings=HeadSettings(components=None), seed=runner.seed).fit(examples)[0]
         runner.module.train()
-        return fitted.centre, fitted.weight, fitted.bias
+        return fitted.projection.centre, fitted.weight, fitted.bias

@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from hiermatch_mm.artifacts.history import append_entry
-from hiermatch_mm.engine.terms import means
+from hiermatch_mm.engine.losses import means
 from hiermatch_mm.registry import HOOKS
 
 

@@ -12,7 +12,7 @@ _KEPT = 1000
 
 @HOOKS.register_module()
 class DeferredInfoHook(RuntimeInfoHook):
-    """At each log step, adds the terms of all steps since the last one. So `log_processor`'s windows count steps."""
+    """At each log step, adds the losses of all steps since the last one. So `log_processor`'s windows count steps."""
 
     def before_run(self, runner: Runner) -> None:
         self.last_loop_stage = None
@@ -22,8 +22,8 @@ class DeferredInfoHook(RuntimeInfoHook):
         hub, processor = runner.message_hub, runner.log_processor
         if not (steps := runner.train_loop.logged):
             return
-        for terms in steps.values():
-            for name, value in terms.items():
+        for losses in steps.values():
+            for name, value in losses.items():
                 hub.update_scalar(f"train/{name}", value)
         # A buffer is copied at each update, so it should hold no more than a window reads.
         windows = [processor.window_size, *(part.get("window_size") for part in processor.custom_cfg)]

@@ -23,3 +23,8 @@ class OpenClipBackbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         outputs = self.model(images)
         return outputs[0] if isinstance(outputs, tuple) else outputs  # CoCa's tokens come second
+
+    def forward_intermediates(self, images: Tensor, blocks: list[int]) -> tuple[Tensor, list[Tensor]]:
+        """Return the output, and those blocks' feature maps."""
+        found = self.model.forward_intermediates(images, indices=blocks)
+        return found["image_features"], found["image_intermediates"]

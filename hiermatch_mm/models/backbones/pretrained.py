@@ -127,6 +127,12 @@ class TimmBackbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.model(images)
 
+    def forward_intermediates(self, images: Tensor, blocks: list[int]) -> tuple[Tensor, list[Tensor]]:
+        """Return the output, and those blocks' feature maps."""
+        model: Any = self.model
+        last, maps = model.forward_intermediates(images, indices=blocks)
+        return model.forward_head(last), maps
+
 
 @MODELS.register_module()
 class MMPretrainBackbone(nn.Module):

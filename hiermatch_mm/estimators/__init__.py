@@ -1,0 +1,1 @@
+"""What is fitted on features: the classifier, the novelty detector and the calibrator. Arrays in, arrays out."""
