@@ -6,7 +6,7 @@ export PYTHON=${PYTHON:-python}
 "$PYTHON" -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "error: there is no GPU.")'
 timeout 600 bash -ec '
     "$PYTHON" -m pytest -q -k on_a_gpu
-    "$PYTHON" tools/benchmark.py --suites feeding --rounds 2
-    "$PYTHON" tools/benchmark.py --suites fixmatch mixmatch
-    "$PYTHON" tools/benchmark.py --suites fixmatch --width 8
+    "$PYTHON" benchmarks/speed.py --suites feeding --rounds 2
+    "$PYTHON" benchmarks/speed.py --suites fixmatch mixmatch
+    "$PYTHON" benchmarks/speed.py --suites fixmatch --width 8
 '

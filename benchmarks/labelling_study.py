@@ -14,15 +14,16 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import torch
 
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import load_config
+from hiermatch_mm.encoders.loaded import LoadedEncoders
 from hiermatch_mm.errors import require
-from hiermatch_mm.features.loaded import LoadedEncoders
+from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.outputs import Output
 from hiermatch_mm.reports.spreadsheet import write_csv
+from hiermatch_mm.structures import LabelTable
 from hiermatch_mm.web.page import open_page
 from studies.labeller import STRATEGIES, Labeller
 
@@ -42,8 +43,8 @@ class Study:
         )
         self.tree, self.loaded = catalogue.labels.hierarchy, loaded
         self.features, self.new = (loaded.embedder.embed(part.images) for part in (self.train, self.scored))
-        self.head = loaded.head_for(self.tree, {})
-        self.full = self._accuracy(self.head.classifier(self.features, self.train.labels)(self.new))
+        self.fitter = loaded.fitter_for(self.tree, {}).fixed()
+        self.full = self._accuracy(self.train.labels)
 
     def run(self, strategy: str, seed: int, most: int) -> Iterator[tuple[int, float]]:
         """Yield the actions so far, and the accuracy of what `fit` would make of the labels."""
@@ -64,13 +65,14 @@ class Study:
                     if actions >= judged_at:
                         snapshot, judged_at = page.session.snapshot(), actions * _JUDGED_EVERY
                         assert snapshot.shape.labels is not None
-                        classify = self.head.classifier(self.features, snapshot.shape.labels.take(snapshot.labels))
-                        yield actions, (accuracy := self._accuracy(classify(self.new)))
+                        accuracy = self._accuracy(snapshot.shape.labels.take(snapshot.labels))
+                        yield actions, accuracy
                         reached_at = min(reached_at, actions) if accuracy >= _SHARE * self.full else reached_at
                     if actions >= most and actions > reached_at:
                         return
 
-    def _accuracy(self, log_probs: torch.Tensor) -> float:
+    def _accuracy(self, labels: LabelTable) -> float:
+        log_probs = self.fitter.fit(Examples.independent(self.features, labels))[0](self.new)
         return 100 * float((log_probs.argmax(dim=1).numpy() == self.scored.labels.values[:, -1]).mean())
 
 

@@ -12,12 +12,12 @@ import torch
 from mmengine.config import Config
 from PIL import Image
 
-from benchmarks.pillow_views import strong, weak
-from benchmarks.turns import Serve
+from contenders.pillow_views import strong, weak
+from contenders.turns import Serve
 from hiermatch_mm import Predictor
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.devices import choose_device
-from hiermatch_mm.features.precision import fast_type
+from hiermatch_mm.encoders.precision import fast_type
 from hiermatch_mm.registry import MODELS
 
 PAIRS, PHOTOS = 448, 64

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.turns import Serve
+from contenders.turns import Serve
 from hiermatch_mm.devices import choose_device
-from hiermatch_mm.features.embedder import Embedded, Embedder
-from hiermatch_mm.features.encoder import Encoder
+from hiermatch_mm.encoders.embedder import Embedded, Embedder
+from hiermatch_mm.encoders.encoder import Encoder
 from hiermatch_mm.images.framing import Framing
 from hiermatch_mm.progress import decoding_threads, prefetched
 

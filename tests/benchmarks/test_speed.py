@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.modules.module import register_module_forward_hook
 
-from benchmarks import baseline, ours
+from contenders import baseline, ours
 from hiermatch_mm.algorithms import FixMatch
 from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.models import SplitHead
@@ -32,10 +32,11 @@ def test_the_baseline_computes_the_same_loss():
     )
 
 
+@pytest.mark.extra
 def test_json_is_all_that_is_printed(tmp_path):
     write_cifar(tmp_path / "data" / "cifar100")
     options = ["split.budget=(100,100)", "split.val_size=0", "train_dataloader.batch_size=2", "model.backbone.depth=10"]
-    command = [sys.executable, ROOT / "tools/benchmark.py", "--json", "--suites", "mixmatch", "--rounds", "1"]
+    command = [sys.executable, ROOT / "benchmarks/speed.py", "--json", "--suites", "mixmatch", "--rounds", "1"]
     result = json.loads(
         subprocess.run([*command, "--cfg-options", *options], stdout=subprocess.PIPE, check=True).stdout
     )

@@ -16,7 +16,7 @@ from mmengine.config import Config
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
 
-from benchmarks.turns import Serve, precision
+from contenders.turns import Serve, precision
 from hiermatch_mm.datasets.loading import load_data
 
 # It imports these for text, audio, satellite images and logging, none of which a step uses.

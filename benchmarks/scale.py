@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from hiermatch_mm.cli.command import Parser, count, run_safely
 from hiermatch_mm.config import load_config
+from hiermatch_mm.encoders.loaded import LoadedEncoders
 from hiermatch_mm.errors import require
-from hiermatch_mm.features.loaded import LoadedEncoders
 from hiermatch_mm.files import read_json
 from hiermatch_mm.labels import read_catalogue
 from studies.synthetic import Collection
@@ -38,11 +39,10 @@ def prepare(args: argparse.Namespace, folder: Path) -> None:
         read_catalogue([args.labels]),
     )
     train = catalogue.take(catalogue.rows("train"))
-    collection = Collection(embedder.embed(train.images), train.labels.values[:, -1], embedder.spans, args.classes)
+    spans = [slice(*ends) for ends in pairwise([0, *accumulate(embedder.views)])]
+    collection = Collection(embedder.embed(train.images), train.labels.values[:, -1], spans, args.classes)
     os.environ["HIERMATCH_CACHE"] = str(folder / "cache")
-    (folder / "recipe.py").write_text(
-        _RECIPE.format(base=base, widths=[part.num_features for part in embedder.encoders])
-    )
+    (folder / "recipe.py").write_text(_RECIPE.format(base=base, widths=embedder.views))
     stand_ins = LoadedEncoders(load_config(folder / "recipe.py", {"dataset.labels": "labels.csv"}))
     print(f"The nearest class mean gets {collection.write(folder, args.photos, stand_ins):.1f}%.", flush=True)
 

@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from benchmarks.pillow_views import strong, weak
-from benchmarks.turns import Serve, precision
+from contenders.pillow_views import strong, weak
+from contenders.turns import Serve, precision
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.models import SplitHead
 from hiermatch_mm.registry import MODELS

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from hiermatch_mm.cache import Cache, file_version
-from hiermatch_mm.features.content import content_keys, version_of
-from hiermatch_mm.features.loaded import LoadedEncoders
-from hiermatch_mm.features.store import FeatureStore
+from hiermatch_mm.encoders.content import content_keys, version_of
+from hiermatch_mm.encoders.loaded import LoadedEncoders
+from hiermatch_mm.encoders.store import FeatureStore
 from hiermatch_mm.images.signatures import SIGNATURE
 from hiermatch_mm.outputs import Output
 from hiermatch_mm.registry import MODELS

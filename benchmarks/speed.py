@@ -19,8 +19,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks import baseline, feeding, ours, parts, peer
-from benchmarks.turns import Timing, precision, take_turns
+from contenders import baseline, feeding, ours, parts, peer
+from contenders.turns import Timing, precision, take_turns
 from hiermatch_mm import fit
 from hiermatch_mm.cli.command import Parser, add_config_options, config_options, count, run_safely
 from hiermatch_mm.config import CONFIGS, load_config

@@ -8,7 +8,7 @@ from mmengine.config import Config
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.turns import Serve
+from contenders.turns import Serve
 from hiermatch_mm.engine import HierMatchRunner, StepLoop
 from hiermatch_mm.registry import LOOPS
 

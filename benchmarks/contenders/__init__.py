@@ -1,0 +1,1 @@
+"""The contenders of benchmarks/speed.py. Each is a function that calls `serve` with its step."""
