@@ -100,24 +100,11 @@ class HeadFitter:
         features, labels, rng = examples.features, examples.labels, np.random.default_rng(self.seed)
         stands_for = _sample(labels, rng)
         references = examples.take(rng.permutation(labels.labelled(0))[:_REFERENCES])
-        unlabelled = np.flatnonzero((labels.depths == 0) & (stands_for > 0))
-        weights, is_outlier = np.ones(len(labels)), np.zeros(len(labels), dtype=bool)
-        if len(references) and len(unlabelled):
-            screened = evidence.screen_unlabelled(examples.take(unlabelled).features, references, self.views)
-            weights[unlabelled], is_outlier[unlabelled] = screened
-
-        # The fewer classes have labels, the less it says that an image is unlike them.
-        inliers = (
-            weights * np.where(is_outlier, 1 / max(int((labels.per_class()[-1] > 0).sum()), 1), 1) * (stands_for > 0)
-        )
-        prior = prior_counts(
-            labels, unseen_share_by_names(self._zero_shot, examples, inliers, rng) if self.names else 0
-        )
-        # An outlier counts only as far as images are expected to be of classes that have no label.
-        weights[is_outlier] = unseen = float(prior[labels.per_class()[-1] == 0].sum() / prior.sum())
-        projection = fit_projection(
-            features, labels, weights * (stands_for > 0), self.views, self.settings.components, rng
-        )
+        weights, is_outlier = self._screen(examples, references, is_used=stands_for > 0)
+        prior = self._prior(examples, weights, is_outlier, rng)
+        unseen = float(prior[labels.per_class()[-1] == 0].sum() / prior.sum())
+        weights[is_outlier] = unseen  # it counts only as far as images may be of classes that have no label
+        projection = fit_projection(features, labels, weights, self.views, self.settings.components, rng)
         shares = evidence.weigh_views(projection, references)
         projection.lengths = shares.sqrt()
         names_weight = evidence.weigh_names(self._zero_shot, references, prior) if self.names else 0.0
@@ -140,19 +127,32 @@ class HeadFitter:
             weight, bias = found.weight / temperature, found.bias / temperature + log_prior
             return LinearHead(projection, weight, bias, self.names, names_weight / temperature)
 
-        tried = self._weights if len(unlabelled) and unseen < MOST_UNSEEN else self._weights[:1]
+        can_judge = labels.counts[0] < len(labels) and unseen < MOST_UNSEEN
+        tried = self._weights if can_judge else self._weights[:1]
         weight, temperature = self._choose(examples, tried, mixture, lambda found: head(found, 1.0, 0.0))
         found = mixture(np.arange(len(labels))).fit(weight, self.settings.rounds)
-        outliers = np.flatnonzero(is_outlier)
-        return head(found, temperature, found.shares.log()), Evidence(
-            shares.tolist(),
-            names_weight if self.names else None,
-            weight,
-            temperature,
-            outliers,
-            self.uses_unlabelled,
-            unseen,
-        )
+        names, outliers = names_weight if self.names else None, np.flatnonzero(is_outlier)
+        notes = Evidence(shares.tolist(), names, weight, temperature, outliers, self.uses_unlabelled, unseen)
+        return head(found, temperature, found.shares.log()), notes
+
+    def _screen(self, examples: Examples, references: Examples, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each image's weight, and whether it is an outlier."""
+        weights, is_outlier = is_used.astype(float), np.zeros(len(examples), dtype=bool)
+        unlabelled = np.flatnonzero((examples.labels.depths == 0) & is_used)
+        if len(references) and len(unlabelled):
+            screened = evidence.screen_unlabelled(examples.take(unlabelled).features, references, self.views)
+            weights[unlabelled], is_outlier[unlabelled] = screened
+        return weights, is_outlier
+
+    def _prior(
+        self, examples: Examples, weights: np.ndarray, is_outlier: np.ndarray, rng: np.random.Generator
+    ) -> Tensor:
+        if not self.names:
+            return prior_counts(examples.labels)
+        # The fewer classes have labels, the less it says that an image is unlike them.
+        seen = max(int((examples.labels.per_class()[-1] > 0).sum()), 1)
+        weights = np.where(is_outlier, weights / seen, weights)
+        return prior_counts(examples.labels, unseen_share_by_names(self._zero_shot, examples, weights, rng))
 
     def _choose(
         self,
