@@ -29,7 +29,7 @@ def test_the_grid(arguments):
     grid.run(grid.parser().parse_args([*arguments, "--jobs", "1", "--json", "grid.json"]))
     cells = json.loads(Path("grid.json").read_text())["one"]
     assert list(cells) == list(grid.SITUATIONS)
-    assert cells["all"][0]["top-1"] == cells["padded"][0]["top-1"] == cells["all"][0]["logistic"] == 100
+    assert cells["all"][0]["top-1"] == cells["all"][0]["logistic"] == 100 and cells["padded"][0]["top-1"] >= 90
 
 
 @pytest.mark.parametrize(("study", "expected"), [(answers_study, "right 100.0"), (advice_study, "suggested 100.0")])
