@@ -24,7 +24,7 @@ def start(args: argparse.Namespace, folder: WorkFolder) -> subprocess.Popen[str]
         "default_hooks.checkpoint.interval=2",  # so that many kills land in a write
         "default_hooks.checkpoint.max_keep_ckpts=2",
     ]
-    command = [sys.executable, "-u", str(Path(__file__).with_name("train.py")), args.config, "--resume"]
+    command = [sys.executable, "-u", str(Path(__file__).parents[1] / "tools/train.py"), args.config, "--resume"]
     command += ["--work-dir", str(folder.path), "--cfg-options", *options, *args.cfg_options]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 

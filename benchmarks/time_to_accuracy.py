@@ -51,7 +51,7 @@ def measure(config: str, steps: int, seed: int, folder: Path) -> None:
         ("test.py", "without_mirror.json", [str(folder / "best.pth"), "--out", str(folder / "without_mirror.json")]),
     ):
         if not (folder / result).exists():
-            line = [sys.executable, str(Path(__file__).with_name(tool)), str(CONFIGS / config), *arguments]
+            line = [sys.executable, str(Path(__file__).parents[1] / "tools" / tool), str(CONFIGS / config), *arguments]
             line += ["--work-dir", str(folder), "--cfg-options", *options, f"model.average_mirror={tool == 'train.py'}"]
             require(subprocess.run(line, stdout=sys.stderr).returncode == 0, f"{tool} failed on {config}.")
 

@@ -104,7 +104,9 @@ class HeadFitter:
         prior = self._prior(examples, weights, is_outlier, rng)
         unseen = float(prior[labels.per_class()[-1] == 0].sum() / prior.sum())
         weights[is_outlier] = unseen  # it counts only as far as images may be of classes that have no label
-        projection = fit_projection(features, labels, weights, self.views, self.settings.components, rng)
+        # With far more components than images, whitening would leave all of those equally far apart.
+        components = self.settings.components and min(self.settings.components, 4 * len(labels))
+        projection = fit_projection(features, labels, weights, self.views, components, rng)
         shares = evidence.weigh_views(projection, references)
         projection.lengths = shares.sqrt()
         names_weight = evidence.weigh_names(self._zero_shot, references, prior) if self.names else 0.0

@@ -87,7 +87,7 @@ def review(advice: Advice, fitter: HeadFitter, found: Provenance, val: np.ndarra
 
 
 def _doubts(issues: LabelIssues, rows: np.ndarray, snapshot: Snapshot) -> list[tuple[int, int, int, float]]:
-    shape, doubted = snapshot.shape, np.flatnonzero(issues.score > 0)
+    shape, doubted = snapshot.shape, np.flatnonzero(issues.score > np.log(2))  # a toss-up is not worth a look
     assert shape.labels is not None
     lineages, listed = shape.labels.hierarchy.lineages(), []
     for at in doubted[np.argsort(-issues.score[doubted], kind="stable")][:1000]:

@@ -100,7 +100,7 @@ def test_a_fit_in_two_processes_survives_a_death_and_equals_a_lone_one(alone):
     assert seen()["seen1"] == 32 and not Path("two/model.pth").exists()
     finish(node(*command))
     assert seen() == {"seen0": 20, "seen1": 16}  # the first turn, of 64 photos, was kept
-    for part in ("state_dict", "familiarity", "trials"):
+    for part in ("state_dict", "novelty_detector", "calibration_set"):
         torch.testing.assert_close(load("two/model.pth")[part], load("one/model.pth")[part], rtol=0, atol=0)
 
 

@@ -281,7 +281,7 @@ def test_a_newer_format_is_refused():
 
 @pytest.mark.extra
 def test_random_kills():
-    assert "Identical after 3 kills" in tool("kill_and_resume.py", TOY, "--kills", 3, "--steps", 100)
+    assert "Identical after 3 kills" in tool("../benchmarks/kill_and_resume.py", TOY, "--kills", 3, "--steps", 100)
 
 
 @pytest.mark.extra

@@ -4,10 +4,11 @@ import random
 
 import pytest
 import torch
-from hiermatch_mm.evaluation.answers import Reader, Thresholds
 
 from hiermatch_mm.apis import check
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.estimators.answers import Reader, Thresholds
+from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.labels.biology import Name, read_species
 from tests.support.photos import labels_of, read, write_table
@@ -177,7 +178,7 @@ def test_ranks_below_species_are_levels_on_request():
 def test_a_placeholder_is_never_the_answer(threshold):
     labels = read("image,order,family,subfamily,genus\na,D,C,Cu,Aedes\nb,D,S,,Bradysia\nc,D,S,,Corynoptera\n").labels
     assert labels.path(1) == ("D", "S", "(no subfamily)", "Bradysia")
-    reading = Reader(labels.hierarchy, labels.per_class())(None, torch.tensor([[0.1, 0.5, 0.4]]).log())
+    reading = Reader(Decoder(labels.hierarchy), labels.per_class())(None, torch.tensor([[0.1, 0.5, 0.4]]).log())
     assert Thresholds(threshold).depths(reading).item() == {0.1: 4, 0.45: 4, 0.7: 2, 0.95: 1}[threshold]
 
 

@@ -74,13 +74,13 @@ def test_review_finds_a_wrong_label_and_a_class_that_nobody_has_named():
         photo(f"photos/new_{number}.png", (30, 200, 30), seed=900 + number)
     with client(images=".") as page:
         view = page("review")
-        assert [(doubt["photo"]["name"], doubt["rival"]["id"]) for doubt in view["doubts"][:1]] == [
+        assert [(doubt["photo"]["name"], doubt["rival"]["id"]) for doubt in view["doubts"]] == [
             ("0_4.png", page.node(*LION))
         ]
         assert [sorted(names(tiles)) for tiles in view["clusters"]] == [[f"new_{number}.png" for number in range(8)]]
         page.decide("0_4.png", *WOLF, picked="")
         page.learn()
-        assert "0_4.png" not in [doubt["photo"]["name"] for doubt in page("review")["doubts"]]
+        assert page("review")["doubts"] == []
 
 
 def test_the_score_is_the_one_that_fit_gives_and_grids_do_not_count():
