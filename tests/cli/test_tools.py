@@ -78,6 +78,7 @@ def test_browse_draws_what_a_frozen_backbone_sees(tmp_path):
         "dataset.labels=labels.csv",
         "dataset.image_size=16",
         "model.encoders.1.name=test_resnet",
+        "model.encoders.1.layers=[]",
     ]
     assert run_tool(browse, [str(CONFIGS / "recipes" / "frozen.py"), "-o", "pictures", "-n", "2", *options]) == 0
     colours = np.asarray(Image.open("pictures/batch_0.png").convert("RGB")).reshape(-1, 1, 3)

@@ -30,7 +30,7 @@ def test_validation_has_the_precision_of_the_saved_model(monkeypatch, settings, 
     watch(runner.module)
     runner.train()
     saved = Predictor("run")
-    watch(saved.model.network)
+    watch(saved.network.encoders[0].model)
     saved.embedder.embed([np.zeros((8, 8), dtype=np.uint8)])
     assert seen == expected
 
