@@ -74,9 +74,7 @@ def assess_network(fitted: Fitted, data: Splits, device: str | None, is_val_give
     model = FittedModel.of(classify, projection, train, seed)
     if not data.val or not len(rows_to_score(data.val.labels, data.val.provenance)):
         return with_assessment(_without_score(fitted), model, data, None, data.train)
-    sizes = (
-        np.bincount(model.classes[len(kept) :], minlength=data.hierarchy.sizes[-1]) * len(others) / max(len(sample), 1)
-    )
+    sizes = model.class_sizes(train.take(np.arange(len(kept), len(train))), seed) * len(others) / max(len(sample), 1)
     sizes += labels.per_class()[-1] + data.val.labels.per_class()[-1]
     found = Validation(train, examples_of(embedder, data.val), None if is_val_given else sizes).assess(model)
     return with_assessment(fitted, model, data, found, data.val)

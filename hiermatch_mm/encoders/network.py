@@ -45,12 +45,14 @@ def restore(checkpoint: Checkpoint, path: Path) -> tuple[Network, NoveltyDetecto
         saved = harmless(meta["model"]["encoders"], path)
         with DefaultScope.overwrite_default_scope(SCOPE), Unfilled():
             encoders = [Encoder(**part | {"framing": Framing(**part["framing"])}) for part in saved]
-        state = upgrade(checkpoint, views_of(encoders))["state_dict"]
+        checkpoint = upgrade(checkpoint, views_of(encoders))
+        state = checkpoint["state_dict"]
         head = {name.removeprefix("head."): value for name, value in state.items() if name.startswith("head.")}
         network = Network(encoders, LinearHead.from_state(head), meta["model"]["amp"])
         load_weights(network, state, path)
     else:
         trained = rebuild(checkpoint, path)
         network = Network([TrainedEncoder(trained)], _TrainedHead(trained.classifier), amp=False)
-    detector = upgrade(checkpoint, views_of(network.encoders)).get("novelty_detector")
+        checkpoint = upgrade(checkpoint, views_of(network.encoders))
+    detector = checkpoint.get("novelty_detector")
     return network.eval(), detector and NoveltyDetector.from_state(detector)

@@ -57,6 +57,10 @@ class Thresholds:
         return _leading(sure & (as_new | ~(similarity < self.familiar)))
 
 
+USUAL_THRESHOLDS = Thresholds(0.0, familiar=0.6, lead=0.25, related=0.4)
+"""For novelty, where no held-out labels have set them."""
+
+
 class Reader(nn.Module):
     """Maps features and finest log-probabilities to a `Reading`.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -67,8 +68,7 @@ class Validation:
     def for_model(
         cls, model: FittedModel, train: Examples, val: Examples | None, folds: int = 5, seed: int = 0
     ) -> "Validation":
-        distinct = np.unique(train.provenance.contents, return_index=True)[1]
-        return cls(train, val, None if val else model.class_sizes(distinct), folds, seed)
+        return cls(train, val, None if val else model.class_sizes(train, seed), folds, seed)
 
     def assess(self, model: FittedModel, fitter: HeadFitter | None = None) -> Assessment | None:
         """`fitter` made the model's head, and is needed for folds. Returns None if no label can be held out."""
@@ -85,7 +85,7 @@ class Validation:
     @torch.no_grad()
     def assess_folds(self, folds: Iterable[Fold[FittedModel]]) -> Assessment | None:
         """Their indices are of the held-out examples. Any that `rows_to_score` leaves out are passed over."""
-        held, tree, scored = self._held, self.train.labels.hierarchy, self._scored()
+        held, tree, scored = self._held, self.train.labels.hierarchy, self._scored
         scores, parts, sets, odds, judges = Scores(tree, top_down=True), [], [], [], []
         for fold in folds:
             positions = np.flatnonzero(np.isin(fold.indices, scored))
@@ -100,7 +100,7 @@ class Validation:
                 judges.append(can_judge(fold.model.reader, labels))
         if not parts:
             return None
-        predictions, shares = Predictions.join(parts), self._shares()
+        predictions, shares = Predictions.join(parts), self._shares
         depth = max(int(part.labels.as_given().depths.max()) for part in (self.train, held))
         is_partial = self.val or len(predictions.images) < len(scored)
         passed_over = [counts > 1 for counts in self.train.labels.per_class()] if is_partial else None
@@ -122,7 +122,7 @@ class Validation:
         depths, deepest = self.train.labels.depths, int(self.train.labels.as_given().depths.max())
         known = found.predictions.labels[:, deepest - 1] != UNKNOWN
         indices, truth = found.predictions.images[known], found.predictions.labels[known, :deepest]
-        weights, groups = weights_of(truth, self._shares()), self._held.provenance.groups[indices]
+        weights, groups = weights_of(truth, self._shares), self._held.provenance.groups[indices]
         with_them = found.predictions.paths[known, deepest - 1] == truth[:, -1]
         gains, is_coarse = {}, (depths > 0) & (depths < deepest)
         for kind, added, least_depth in (("unlabelled", depths == 0, 1), ("coarse", is_coarse, deepest)):
@@ -149,7 +149,7 @@ class Validation:
         return paths
 
     def _hold_out(self, fit: Callable[[np.ndarray], T], title: str) -> Iterator[Fold[T]]:
-        scored, labels = self._scored(), self._held.labels
+        scored, labels = self._scored, self._held.labels
         if self.val:  # here a class that has no training label is a miss
             yield Fold(fit(np.arange(len(self.train))), scored, labels.take(scored))
             return
@@ -162,9 +162,11 @@ class Validation:
     def _held(self) -> Examples:
         return self.val or self.train
 
+    @cached_property
     def _scored(self) -> np.ndarray:
         return rows_to_score(self._held.labels, self._held.provenance)
 
+    @cached_property
     def _shares(self) -> Shares:
         return None if self.sizes is None else class_shares(self.train.labels.hierarchy, self.sizes)
 
@@ -196,13 +198,6 @@ def fit_and_assess(
     if with_gains and found and not found.no_score and evidence.unseen < MOST_UNSEEN:
         found = replace(found, gains=validation.gains(found, fitter))
         if (gain := found.gains.get("unlabelled")) and gain["points"] < -gain["margin"]:
-            return _without_unlabelled(fitter, validation, found)
+            without = fit_and_assess(replace(fitter, uses_unlabelled=False), train, val, folds, with_gains=False)
+            return replace(without, assessment=without.assessment and replace(without.assessment, gains=found.gains))
     return FitResult(head, evidence, model, found)
-
-
-def _without_unlabelled(fitter: HeadFitter, validation: Validation, with_them: Assessment) -> FitResult:
-    fitter = replace(fitter, uses_unlabelled=False)
-    head, evidence = fitter.fit(validation.train)
-    model = FittedModel.of_head(head, evidence, validation.train, fitter.seed)
-    found = validation.assess(model, fitter)
-    return FitResult(head, evidence, model, found and replace(found, gains=with_them.gains))

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from hiermatch_mm.errors import require
-from hiermatch_mm.estimators.answers import Thresholds
+from hiermatch_mm.estimators.answers import USUAL_THRESHOLDS, Thresholds
 from hiermatch_mm.estimators.calibration_set import NEW_CLASS, CalibrationSet
 from hiermatch_mm.evaluation.margins import effective_size
 
 FEWEST_LABELS = 20
 _FEWEST_KNOWN_AS_NEW, _MOST_KNOWN_AS_NEW = 0.03, 0.15
-_UNTRIED = Thresholds(0.0, familiar=0.6, lead=0.25, related=0.4)
 
 
 class Calibrator:
@@ -27,7 +26,7 @@ class Calibrator:
 
     def __init__(self, held_out: CalibrationSet | None) -> None:
         self.held_out, self._similarities = held_out, _similarities(held_out)
-        self.familiar = _familiar(*self._similarities) if self._similarities else _UNTRIED.familiar
+        self.familiar = _familiar(*self._similarities) if self._similarities else USUAL_THRESHOLDS.familiar
 
     def thresholds(self, accuracy: float, closed_set: bool = False) -> tuple[Thresholds, str | None]:
         """Return the lowest thresholds at which answers are right that often, and any caveat.
@@ -54,7 +53,7 @@ class Calibrator:
     def _for_new_classes(self, accuracy: float) -> Thresholds:
         held_out = self.held_out
         if held_out is None or held_out.as_new is None or self._similarities is None:
-            return _UNTRIED
+            return USUAL_THRESHOLDS
         related = min(float(np.quantile(self._similarities[1], 0.25)), self.familiar)
         loosest, as_new = Thresholds(0.0, self.familiar, -math.inf, related), held_out.as_new
         depths = loosest.depths(as_new) * (as_new.similarity < self.familiar)

@@ -14,7 +14,7 @@ from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.evaluation.folds import Features, in_batches
 from hiermatch_mm.structures import UNKNOWN
 
-MOST_FOR_NAMES = 0.5
+MOST_FOR_NAMES = 0.7
 _SKILL_POWER = 8
 _WRONG_LABELS = 0.02
 _SIGN_OF_NAMES = 0.2
@@ -45,12 +45,13 @@ def _skill(view: Tensor, labels: np.ndarray, groups: np.ndarray) -> float:
 
 
 def weigh_names(zero_shot: Callable[[Tensor], Tensor], labelled: Examples, prior: Tensor) -> float:
-    """Return half the factor on the zero-shot logits that the labels suggest, since class means repeat much of it."""
+    """Return less than the factor on the zero-shot logits that explains the labels, since class means repeat much of
+    what names say. Names that fit poorly are wrong in the same way for a whole class, and are cut further."""
     logits = zero_shot(labelled.features[np.arange(len(labelled))])
     allowed = Decoder(labelled.labels.hierarchy).under(torch.tensor(labelled.labels.values))
     factors = torch.linspace(0, 1, 11)
     posterior = label_likelihoods(logits, factors, prior.log(), allowed).sum(dim=0).softmax(dim=0)
-    return MOST_FOR_NAMES * float(factors @ posterior) if len(labelled) else MOST_FOR_NAMES
+    return MOST_FOR_NAMES * float(factors @ posterior) ** 2 if len(labelled) else MOST_FOR_NAMES
 
 
 def label_probabilities(logits: Tensor, factors: Tensor, log_prior: Tensor | float, allowed: Tensor) -> Tensor:

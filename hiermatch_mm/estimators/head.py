@@ -24,8 +24,8 @@ from hiermatch_mm.evaluation.folds import Features, in_batches, out_of_fold
 from hiermatch_mm.evaluation.margins import standard_error
 from hiermatch_mm.structures import LabelTable
 
-UNLABELLED_WEIGHTS = (0.25, 0.0, 0.75)
-"""The first is the default, and another must beat it on held-out labels by a standard error."""
+UNLABELLED_WEIGHTS = (0.25, 0.75)
+"""The first is the default, and the other must beat it on held-out labels by a standard error."""
 MOST_UNSEEN = 0.2
 """Above this share of classes without a label, held-out labels cannot judge what the unlabelled images teach."""
 _TEMPERATURES = torch.logspace(-1, 2, 7, base=2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import embedding, embedding_bag, normalize
 
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.folds import in_batches
@@ -20,11 +20,15 @@ from hiermatch_mm.structures.sampling import spread_evenly
 
 Read = Callable[[np.ndarray], Tensor]
 _CANDIDATES, _EXAMPLES = 24, 8
-_ROUNDS_PER_COVARIANCE = 4
+# If two classes' images are mixed up, the direction between them passes for variance within a class. Whitening would
+# then hide the mistake, so the rounds of EM whiten this many times more gently than the final classifier.
+_EM_PENALTY = 5
 _NOISE = 0.7  # the part of an image's squared length that is not its class's mean
 _EVENNESS = 0.5  # how many typical classes' worth of images is added to each class's count
 _DOMINANCE = 4
+_SETTLED = 0.02  # EM stops once a round changes an image's responsibilities by less than this in all, on average
 _CELLS = 2**22  # numbers in a temporary table
+_IN_CACHE = 16  # points whose candidates' vectors fit in a processor's cache
 _NEVER = -1e4  # a logit
 
 
@@ -41,28 +45,27 @@ class _Space:
     """A point x is whitened as z = (x - centre) @ matrix, and a typical z has length 1.
 
     Attributes:
-        squares: `[points]`: |z|^2 of the images without a finest label.
-        labelled_squares: `[classes]`: the sum of |z|^2 over each class's finest labels.
+        points: `[points, d]`: z of the images without a finest label, and `squares` their |z|^2.
+        labelled_sums: `[classes, d]`: the sum of z over each class's finest labels, and `labelled_squares` of |z|^2.
     """
 
     centre: Tensor
     matrix: Tensor
+    points: Tensor
     squares: Tensor
+    labelled_sums: Tensor
     labelled_squares: Tensor
 
 
-@dataclass(frozen=True)
-class _Means:
+class _Means(NamedTuple):
     """Each class's sum s of whitened images.
 
     Attributes:
-        vectors: `[classes, d]`, so that z . s = (x - centre) . vector.
         squares: `[classes]`: |s|^2, less what the images' own noise adds to it. With that left in, a class of a few
             images would lose every close call to a larger one.
     """
 
-    space: _Space
-    vectors: Tensor
+    sums: Tensor
     squares: Tensor
 
 
@@ -110,21 +113,36 @@ class Mixture:
     def fit(self, unlabelled_weight: float, rounds: int) -> Discriminants:
         weights = torch.cat([self._weights[: self._coarse], unlabelled_weight * self._weights[self._coarse :]])
         scatter = self._scatter + unlabelled_weight * self._unlabelled_scatter
-        responsibilities, space = self._first, None
-        for rounds_left in reversed(range(rounds + 1 if len(weights) else 1)):
-            members = responsibilities * weights[:, None]
-            sizes, sums = self._sizes + self._by_class(members), self._sums + self._sum_by_class(members)
-            if space is None or rounds_left % _ROUNDS_PER_COVARIANCE == 0:
-                within = (scatter - sums.T @ _mean(sums, sizes)) / sizes.sum().clamp(min=1e-6)
-                space = self._whiten(sizes, sums, within)
-            means = _means_in(space, sizes, sums, self._by_class(members.square() * space.squares[:, None]))
-            shares = self._shares(responsibilities)
-            if rounds_left:
-                # The likelihoods are too sharp for a dominant class's share to keep its images out of the others.
-                log_prior = shares.log() - _DOMINANCE * (1 - shares).clamp(min=0.01).log()
-                logits = self._left_out(means, members) + self._by_names + log_prior[self._candidates]
-                responsibilities = logits.softmax(dim=1)
-        return Discriminants(*self._linear(means), shares)
+
+        def whiten_within_classes(members: Tensor, penalty: float) -> _Space:
+            sizes, sums = self._sizes + self._by_class(members), self._sums + self._sum(self._points, members)
+            within = (scatter - sums.T @ _mean(sums, sizes)) / sizes.sum().clamp(min=1e-6)
+            return self._whiten(sizes, sums, within, penalty)
+
+        responsibilities = self._first
+        if rounds and len(weights):
+            space = whiten_within_classes(responsibilities * weights[:, None], _EM_PENALTY * self._penalty)
+            for _ in range(rounds):
+                before, responsibilities = responsibilities, self._expect(space, responsibilities, weights)
+                if (responsibilities - before).abs().sum(dim=1).mean() < _SETTLED:
+                    break
+            del space
+        members = responsibilities * weights[:, None]
+        space = whiten_within_classes(members, self._penalty)
+        return Discriminants(*self._linear(space, self._means(space, members)), self._shares(responsibilities))
+
+    def _expect(self, space: _Space, responsibilities: Tensor, weights: Tensor) -> Tensor:
+        """Run one round of EM, and return the new responsibilities."""
+        members, shares = responsibilities * weights[:, None], self._shares(responsibilities)
+        log_likelihoods = self._left_out(space, self._means(space, members), members)
+        # The likelihoods are too sharp for a dominant class's share to keep its images out of the others.
+        log_prior = shares.log() - _DOMINANCE * (1 - shares).clamp(min=0.01).log()
+        return (log_likelihoods + self._by_names + log_prior[self._candidates]).softmax(dim=1)
+
+    def _means(self, space: _Space, members: Tensor) -> _Means:
+        sums = space.labelled_sums + self._sum(space.points, members)
+        noise = space.labelled_squares + self._by_class(members.square() * space.squares[:, None])
+        return _Means(sums, _squares(sums) - _NOISE * noise)
 
     def _shares(self, responsibilities: Tensor) -> Tensor:
         """They are drawn towards even ones, or chance differences would grow from round to round."""
@@ -132,16 +150,15 @@ class Mixture:
         typical = (normalize(self._prior, p=1, dim=0) @ counts.log()).exp()
         return normalize(counts + _EVENNESS * typical * self._prior, p=1, dim=0)
 
-    def _left_out(self, means: _Means, members: Tensor) -> Tensor:
+    def _left_out(self, space: _Space, means: _Means, members: Tensor) -> Tensor:
         """Return each image's log-likelihoods under means without it, or it would only confirm its own pseudo-label."""
-        own = members * means.space.squares[:, None]
-        dots = self._dots(means.vectors) - (means.vectors @ means.space.centre)[self._candidates]
+        own, dots = members * space.squares[:, None], _dots(space.points, means.sums, self._candidates)
         squares = means.squares[self._candidates] - members * (2 * dots - (1 + _NOISE) * own)
         return self._concentration * (dots - own) / _length(squares)
 
-    def _linear(self, means: _Means) -> tuple[Tensor, Tensor]:
-        weight = self._concentration * means.vectors.T / _length(means.squares)
-        return weight, -means.space.centre @ weight
+    def _linear(self, space: _Space, means: _Means) -> tuple[Tensor, Tensor]:
+        weight = space.matrix @ means.sums.T * (self._concentration / _length(means.squares))
+        return weight, -space.centre @ weight
 
     def _read_labelled(self, points: Read, labels: LabelTable, rng: np.random.Generator) -> None:
         """Add up the images with a finest label, and keep a few of each class as examples."""
@@ -161,7 +178,9 @@ class Mixture:
         labelled classes divide the rest by their means as well."""
         decoder, is_seen = Decoder(labels.hierarchy), self._sizes > 0
         total = (self._scatter + self._unlabelled_scatter) / (self._sizes.sum() + self._weights.sum())
-        weight, bias = self._linear(_means_in(self._whiten(self._sizes, self._sums, total), self._sizes, self._sums, 0))
+        space = self._whiten(self._sizes, self._sums, total, self._penalty)
+        squares = _squares(space.labelled_sums) - _NOISE * space.labelled_squares
+        weight, bias = self._linear(space, _Means(space.labelled_sums, squares))
         weight, bias = weight[:, is_seen], bias[is_seen]
         shape = len(rows), min(_CANDIDATES, len(is_seen))
         self._candidates = torch.empty(shape, dtype=torch.int64)
@@ -182,52 +201,44 @@ class Mixture:
         self._order = self._candidates.ravel().argsort(stable=True)
         self._starts = torch.searchsorted(self._candidates.ravel()[self._order], torch.arange(len(is_seen)))
 
-    def _whiten(self, sizes: Tensor, sums: Tensor, covariance: Tensor) -> _Space:
+    def _whiten(self, sizes: Tensor, sums: Tensor, covariance: Tensor, penalty: float) -> _Space:
         # The mean of the images could lie inside one large class, and leave it no direction.
         centre = normalize(sizes / (sizes + 1), p=1, dim=0) @ _mean(sums, sizes)
         identity = torch.eye(len(covariance))
         # Points have length 1, so the floor matters only if each class's images are all but the same.
-        ridge = self._penalty * covariance.diagonal().mean() + 1e-3 / len(covariance)
+        ridge = penalty * covariance.diagonal().mean() + 1e-3 / len(covariance)
         factor = torch.linalg.cholesky(covariance + ridge * identity, upper=True)
         matrix = torch.linalg.solve_triangular(factor, identity, upper=True)
-
-        def squares(points: Tensor) -> Tensor:
-            found = torch.empty(len(points))
-            for span in _spans(*points.shape):
-                found[span] = torch.addmm(-centre @ matrix, points[span], matrix).square_().sum(dim=1)
-            return found
-
-        examples, others = squares(self._examples), squares(self._points)
-        typical = ((examples.sum() + self._weights @ others) / (len(examples) + self._weights.sum())).clamp(min=1e-3)
-        by_class = torch.zeros_like(sizes).index_add_(0, self._example_classes, examples)
+        points, examples = (torch.addmm(-centre @ matrix, some, matrix) for some in (self._points, self._examples))
+        squares, of_examples = _squares(points), _squares(examples)
+        typical = (of_examples.sum() + self._weights @ squares) / (len(examples) + self._weights.sum())
+        scale = typical.clamp(min=1e-3).rsqrt()
+        by_class = torch.zeros_like(sizes).index_add_(0, self._example_classes, of_examples)
         by_class *= (self._sizes / _EXAMPLES).clamp(min=1)
-        return _Space(centre, matrix / typical.sqrt(), others / typical, by_class / typical)
+        matrix, is_seen, labelled_sums = matrix * scale, self._sizes > 0, torch.zeros_like(sums)
+        labelled_sums[is_seen] = (self._sums[is_seen] - self._sizes[is_seen, None] * centre) @ matrix
+        return _Space(centre, matrix, points.mul_(scale), squares * scale**2, labelled_sums, by_class * scale**2)
 
     def _by_class(self, values: Tensor) -> Tensor:
         """Add up values `[points, candidates]` for each class."""
         return torch.zeros_like(self._sizes).index_add_(0, self._candidates.ravel(), values.ravel())
 
-    def _sum_by_class(self, members: Tensor) -> Tensor:
+    def _sum(self, points: Tensor, members: Tensor) -> Tensor:
         """Add up the points for each class, with the weights `[points, candidates]`."""
-        points, weights = self._order // members.shape[1], members.ravel()[self._order]
-        return embedding_bag(points, self._points, self._starts, mode="sum", per_sample_weights=weights)
-
-    def _dots(self, vectors: Tensor) -> Tensor:
-        """Return each point's dot products with its candidates' vectors."""
-        dots = torch.empty(self._candidates.shape)
-        for span in _spans(len(dots), dots.shape[1] * vectors.shape[1]):
-            points, candidates = self._points[span], self._candidates[span]
-            if len(vectors) < 20 * dots.shape[1]:  # one matrix product is then quicker
-                dots[span] = (points @ vectors.T).gather(1, candidates)
-            else:
-                dots[span] = (vectors[candidates] @ points[:, :, None])[..., 0]
-        return dots
+        indices, weights = self._order // members.shape[1], members.ravel()[self._order]
+        return embedding_bag(indices, points, self._starts, mode="sum", per_sample_weights=weights)
 
 
-def _means_in(space: _Space, sizes: Tensor, sums: Tensor, squares_of_others: Tensor | float) -> _Means:
-    whitened = (sums - sizes[:, None] * space.centre) @ space.matrix
-    noise = _NOISE * (space.labelled_squares + squares_of_others)
-    return _Means(space, whitened @ space.matrix.T, whitened.square().sum(dim=1) - noise)
+def _dots(points: Tensor, vectors: Tensor, candidates: Tensor) -> Tensor:
+    """Return each point's dot products with its candidates' vectors."""
+    if len(vectors) < 10 * candidates.shape[1]:  # one matrix product is then quicker
+        return (points @ vectors.T).gather(1, candidates)
+    parts = zip(points.split(_IN_CACHE), candidates.split(_IN_CACHE), strict=True)
+    return torch.cat([some[:, None] @ embedding(theirs, vectors).mT for some, theirs in parts])[:, 0]
+
+
+def _squares(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=1).square()
 
 
 def _mean(sums: Tensor, sizes: Tensor) -> Tensor:

@@ -20,6 +20,8 @@ class Decoder(nn.Module):
         super().__init__()
         self.hierarchy, self.sizes, self.top_down = hierarchy, hierarchy.sizes, top_down
         self.register_buffer("lineages", torch.from_numpy(hierarchy.lineages()), persistent=False)
+        for level in range(1, hierarchy.depth - 1):
+            self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
 
     def forward(self, log_probs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Map `[n, finest classes]` to paths `[n, levels]` and probabilities `[n, classes]` per level."""
@@ -28,18 +30,22 @@ class Decoder(nn.Module):
             probs.new_zeros(probs.shape[0], classes).scatter_add(1, self.lineages[:, level].expand_as(probs), probs)
             for level, classes in enumerate(self.sizes[:-1])
         ]
-        for level, of_level in enumerate(coarser if self.top_down else ()):
-            ancestors = self.lineages[:, level]
-            # Classes outside the path so far have -inf, and are passed over.
-            best = torch.where(log_probs > -torch.inf, of_level[:, ancestors], -1).argmax(dim=1)
-            log_probs = torch.where(ancestors == ancestors[best][:, None], log_probs, -torch.inf)
+        if self.top_down and coarser:
+            chosen = coarser[0].argmax(dim=1, keepdim=True)
+            for level, of_level in enumerate(coarser[1:], start=1):
+                is_child = self.get_buffer(f"parents_{level}") == chosen
+                chosen = torch.where(is_child, of_level, -1).argmax(dim=1, keepdim=True)
+            log_probs = torch.where(self.lineages[:, -2] == chosen, log_probs, -torch.inf)
         return self.lineages[log_probs.argmax(dim=1)], [*coarser, probs]
 
     def under(self, labels: Tensor) -> Tensor:
         """Return `[n, finest classes]`: whether the class lies under each label `[n, levels]`."""
+        # A label's ancestors are filled in, so only its deepest class need be compared.
+        depths = (labels != UNKNOWN).sum(dim=1)
         possible = torch.ones(len(labels), len(self.lineages), dtype=torch.bool)
-        for label, ancestors in zip(labels.T, self.lineages.T, strict=True):
-            possible &= (label[:, None] == UNKNOWN) | (label[:, None] == ancestors)
+        for level, ancestors in enumerate(self.lineages.T.int().contiguous()):
+            here = depths == level + 1
+            possible[here] = labels[here, level, None].int() == ancestors
         return possible
 
     def within(self, log_probs: Tensor, labels: Tensor) -> Tensor:

@@ -69,13 +69,9 @@ def review(advice: Advice, fitter: HeadFitter, found: Provenance, val: np.ndarra
         folds.append(fold)
         yield
 
-    if len(val):
-        assessed = Validation(train, examples.take(val), None).assess(
-            FittedModel.of_head(head, evidence, sample, fitter.seed)
-        )
-    else:
-        sizes = np.bincount(advice.predictions[rows], minlength=len(shape.lineages))[shape.leaves]
-        assessed = Validation(train, None, sizes).assess_folds(folds)
+    model = FittedModel.of_head(head, evidence, sample, fitter.seed)
+    validation = Validation.for_model(model, train, examples.take(val) if len(val) else None, seed=fitter.seed)
+    assessed = validation.assess(model) if len(val) else validation.assess_folds(folds)
     doubts = _doubts(issues, rows, snapshot)
     if assessed is None:
         return Review(doubts=doubts, evidence=evidence)

@@ -165,8 +165,8 @@ def test_one_fold_and_a_sample_of_pseudo_labels_score_as_new_photos_do(monkeypat
     model, found = assessed(data.features, data.labels(80))
     assert found.scores["images"] == 320
     assert abs(found.scores["top1"] - 100 * data.accuracy(model.classify)) < found.scores["margin"]
-    sizes = model.class_sizes(np.arange(2800))
-    assert sizes.sum() == pytest.approx(2800) and sizes[:4].min() > 1.5 * sizes[4:].max()
+    sizes = model.class_sizes(Examples.independent(data.features, data.labels(80)), 0)
+    assert sizes.sum() == pytest.approx(2800, rel=0.1) and sizes[:4].min() > 1.5 * sizes[4:].max()
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -198,5 +198,6 @@ def test_junk_photos_do_not_weigh_on_the_score():
     data = Clusters([40] * 20, length=400, spread=0.7)
     labels, junk = data.labels(6), Clusters([400] * 2, length=400, spread=0.3, seed=1).features
     both = LabelTable(data.hierarchy, np.pad(labels.values, ((0, 800), (0, 0)), constant_values=-1))
-    sizes = assessed(torch.cat([data.features, junk]), both)[0].class_sizes(np.arange(1600))
+    features = torch.cat([data.features, junk])
+    sizes = assessed(features, both)[0].class_sizes(Examples.independent(features, both), 0)
     assert sizes.max() < 2 * np.median(sizes)
