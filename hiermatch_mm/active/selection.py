@@ -20,7 +20,7 @@ from hiermatch_mm.structures import LabelTable
 _NEIGHBOURS, _SMOOTHED, _EXPLORING = 400, 10, 8.0
 _MAYBE_A_LEAF = 0.25  # a branch that ends early may lack labels, or may be "Blank"
 _NO_TAXA = ("blank", "empty", "nothing", "none", "other", "background", "human", "person", "people", "vehicle")
-_WIDTH = 0.3  # the fall in cosine over which similarity falls by a factor of e
+_WIDTH = 0.15  # the fall in cosine over which similarity falls by a factor of e
 
 
 def to_complete(labels: LabelTable) -> LabelTable:
