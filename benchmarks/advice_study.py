@@ -19,9 +19,9 @@ from studies.sets import PhotoSet, add_set_arguments, load_sets
 from studies.situations import Scored
 
 
-def suggest(photos: PhotoSet, fitter: HeadFitter, seed: int) -> Figures:
+def suggest(photos: PhotoSet, fitter: HeadFitter, seed: int, coarse: int = 0) -> Figures:
     """To 2 fine labels per class, add as many again: at random, or as suggested."""
-    start, more = photos.with_labels(draw_labels(photos.truth, 2, 0, seed)), 2 * photos.truth.hierarchy.sizes[-1]
+    start, more = photos.with_labels(draw_labels(photos.truth, 2, coarse, seed)), 2 * photos.truth.hierarchy.sizes[-1]
     head, evidence = fitter.fit(start)
     picks = {
         "random": np.random.default_rng(seed).permutation(start.labels.unlabelled(-1))[:more],
@@ -35,6 +35,11 @@ def suggest(photos: PhotoSet, fitter: HeadFitter, seed: int) -> Figures:
             fitter.fixed(evidence).fit(replace(start, labels=photos.truth.truncate(depths)))[0], scored
         )
     return figures
+
+
+def suggest_with_coarse(photos: PhotoSet, fitter: HeadFitter, seed: int) -> Figures:
+    """The same, with 8 coarse labels per class besides."""
+    return suggest(photos, fitter, seed, coarse=8)
 
 
 def audit(photos: PhotoSet, fitter: HeadFitter, seed: int) -> Figures:
@@ -56,7 +61,7 @@ def clusters(photos: PhotoSet, fitter: HeadFitter, seed: int) -> Figures:
     return {"found": 100 * len(mostly) / len(hidden), "clusters": len(found)}
 
 
-EXPERIMENTS = {experiment.__name__: experiment for experiment in (suggest, audit, clusters)}
+EXPERIMENTS = {experiment.__name__: experiment for experiment in (suggest, suggest_with_coarse, audit, clusters)}
 
 
 def run(args: argparse.Namespace) -> None:

@@ -24,8 +24,8 @@ from hiermatch_mm.evaluation.folds import Features, in_batches, out_of_fold
 from hiermatch_mm.evaluation.margins import standard_error
 from hiermatch_mm.structures import LabelTable
 
-UNLABELLED_WEIGHTS = (0.25, 0.75)
-"""The first is the default, and the other must beat it on held-out labels by a standard error."""
+UNLABELLED_WEIGHTS = (0.25, 0.05, 0.75)
+"""The first is the default, and another must beat it on held-out labels by two standard errors."""
 MOST_UNSEEN = 0.2
 """Above this share of classes without a label, held-out labels cannot judge what the unlabelled images teach."""
 _TEMPERATURES = torch.logspace(-1, 2, 7, base=2)
@@ -190,7 +190,7 @@ class HeadFitter:
             at_best = likelihoods[:, range(len(weights)), totals.argmax(dim=1)].double().numpy()
             gains = (at_best - at_best[:, :1]).T
             ones = np.ones(len(at_best))
-            best = int(np.argmax([gain.mean() - standard_error(gain, ones, held_groups) for gain in gains]))
+            best = int(np.argmax([gain.mean() - 2 * standard_error(gain, ones, held_groups) for gain in gains]))
         return weights[best], _cautious(temperatures, totals[best])
 
     def _zero_shot(self, features: Tensor) -> Tensor:

@@ -17,12 +17,15 @@ def test_suggestions_cover_the_regions_without_labels():
 def test_each_suggestion_adds_the_most_cover(seed):
     torch.manual_seed(seed)
     points, need = torch.nn.functional.normalize(torch.randn(64, 5)), torch.rand(60)
-    similarity = ((points[:60] @ points.T - 1) / 0.3).exp().fill_diagonal_(0)
+    similarity = ((points[:60] @ points.T - 1) / 0.15).exp().fill_diagonal_(0)
     similarity.diagonal().copy_(similarity[:, :60].amax(dim=1))
     chosen = [60, 61, 62, 63]
     for _ in range(12):
         chosen.append(max(range(60), key=lambda row: similarity[:, [*chosen, row]].amax(dim=1) @ need))
-    assert choose_varied(points[:60], need, points[60:], 12).tolist() == chosen[4:]
+    found = [*chosen[:4], *choose_varied(points[:60], need, points[60:], 12)]
+    for count in range(5, 17):  # two images that are each other's nearest may tie
+        ours, naive = (float(similarity[:, rows[:count]].amax(dim=1) @ need) for rows in (found, chosen))
+        assert ours == pytest.approx(naive, rel=1e-4)
 
 
 def test_need_comes_from_a_close_rival_and_from_classes_without_labels():

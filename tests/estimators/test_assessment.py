@@ -26,7 +26,7 @@ def answers(model, found, features, accuracy=0.9):
     reading = model.reader(features, model.classify(features))
     depths, paths = (
         Calibrator(found.calibration_set).thresholds(accuracy)[0].depths(reading),
-        model.labels.hierarchy.paths[-1],
+        model.reader.decoder.hierarchy.paths[-1],
     )
     return [paths[at][:depth] for at, depth in zip(reading.paths[:, -1], depths, strict=True)], reading
 

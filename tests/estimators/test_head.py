@@ -42,14 +42,14 @@ def test_an_image_is_left_out_of_its_candidates_means():
     labels, rng = data.labels(2), np.random.default_rng(0)
     model = mixture.Mixture(data.features.__getitem__, None, labels, torch.ones(4), ones, ones, ones < 0, 0.5, 3, rng)
     members = torch.rand(16, 4, generator=torch.Generator().manual_seed(0))
-    sizes, sums = model._sizes + model._by_class(members), model._sums + model._sum_by_class(members)
-    space = model._whiten(sizes, sums, torch.cov(data.features.T))
-    means = mixture._means_in(space, sizes, sums, model._by_class(members.square() * space.squares[:, None]))
+    sizes, sums = model._sizes + model._by_class(members), model._sums + model._sum(model._points, members)
+    space = model._whiten(sizes, sums, torch.cov(data.features.T), 0.5)
+    means = model._means(space, members)
 
     points, others = (data.features - space.centre) @ space.matrix, labels.unlabelled(-1)
     weights = torch.eye(4)[data.classes] * torch.tensor(data.ranks < 2)[:, None]
     weights[others] = torch.zeros(16, 4).scatter(1, model._candidates, members)
-    for row, candidates, found in zip(others, model._candidates, model._left_out(means, members), strict=True):
+    for row, candidates, found in zip(others, model._candidates, model._left_out(space, means, members), strict=True):
         rest = weights * (torch.arange(24) != row)[:, None]
         squares = (rest.T @ points).square().sum(dim=1) - 0.7 * rest.square().T @ points.square().sum(dim=1)
         naive = 3 * (rest.T @ points) @ points[row] / (squares.clamp(min=0) + 0.01).sqrt()
@@ -94,7 +94,7 @@ def test_it_beats_naming_a_dominant_class_though_the_labels_are_even(seed):
     )
 
 
-def test_held_out_labels_switch_off_unlabelled_images_that_mislead():
+def test_held_out_labels_turn_down_unlabelled_images_that_mislead():
     """The unlabelled images are of other classes, each of which lies near a labelled one."""
     data = Clusters([200] * 20, length=12, spread=0.7)
     labels = data.labels(10)
@@ -107,7 +107,7 @@ def test_held_out_labels_switch_off_unlabelled_images_that_mislead():
     weights = [
         HeadFitter([12]).fit(Examples.independent(X, labels))[1].unlabelled_weight for X in (misleading, data.features)
     ]
-    assert weights[0] == 0 < weights[1]
+    assert weights[0] == 0.05 < weights[1]
 
 
 def test_names_alone_classify_and_absent_classes_stay_empty():

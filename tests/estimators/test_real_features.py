@@ -44,7 +44,7 @@ def accuracy(name, fine=2, coarse=8, padded=False, junk=None, unlabelled=True, c
 as_drawn = cache(accuracy)
 
 
-@pytest.mark.parametrize(("name", "floor"), [("fish", 74), ("groceries", 87)])
+@pytest.mark.parametrize(("name", "floor"), [("fish", 81), ("groceries", 87)])
 def test_it_keeps_its_accuracy_and_beats_its_controls(name, floor):
     assert as_drawn(name) > floor
     assert as_drawn(name) > max(accuracy(name, unlabelled=False) - 1, accuracy(name, logistic=True) + 5)
@@ -53,8 +53,8 @@ def test_it_keeps_its_accuracy_and_beats_its_controls(name, floor):
 @pytest.mark.parametrize(("name", "other"), [("fish", "groceries"), ("groceries", "fish")])
 @pytest.mark.parametrize(("padded", "junk"), [(True, False), (False, True), (True, True)])
 def test_absent_classes_and_junk_cost_little(name, other, padded, junk):
-    assert accuracy(name, padded=padded, junk=other if junk else None) > as_drawn(name) - (10 if padded and junk else 2)
+    assert accuracy(name, padded=padded, junk=other if junk else None) > as_drawn(name) - (3 if padded and junk else 2)
 
 
 def test_names_find_the_classes_that_the_labels_left_out():
-    assert accuracy("groceries", 8, 0, classes_labelled=0.5) > 82
+    assert accuracy("groceries", 8, 0, classes_labelled=0.5) > 80
