@@ -5,6 +5,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: tests run side by side, and compare runs bit for bit
+os.environ["HIERMATCH_DEVICE"] = "cpu"  # the tests of a GPU name it
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest

@@ -2,8 +2,8 @@
 
 import multiprocessing
 import os
-import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -51,9 +51,7 @@ def _contend(contender: Callable[[Serve], None], pipe: Connection, steps: int, t
                 step()
             if gpu:
                 torch.cuda.synchronize()
-            peak = (
-                torch.cuda.max_memory_allocated() if gpu else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            )
+            peak = torch.cuda.max_memory_allocated() if gpu else _peak_memory()
             pipe.send((1000 * (time.perf_counter() - start) / steps, peak / 1e6))
 
     contender(serve)
@@ -88,3 +86,12 @@ def take_turns(
         for process, _ in running.values():
             process.kill()
     return timings
+
+
+def _peak_memory() -> int:
+    """In bytes. Windows does not say."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -4,7 +4,7 @@ runner_type = "HierMatchRunner"
 val_cfg = dict(type="StoppableValLoop")
 test_cfg = dict(type="TestLoop")
 val_evaluator = dict(type="HierarchicalAccuracy")
-test_evaluator = dict(type="HierarchicalAccuracy")
+test_evaluator = dict(type="HierarchicalAccuracy", curve=True)
 
 default_hooks = dict(
     logger=dict(type="LevelLoggerHook", interval=100),

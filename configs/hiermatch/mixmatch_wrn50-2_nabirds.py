@@ -11,7 +11,7 @@ train_cfg = dict(type="StepLoop", max_iters=296_000, val_interval=2000)
 train_dataloader = dict(
     global_batch_size=16,
     num_workers=4,
-    sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1, balance=0),
+    sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1),
 )
 
 # Rates are 1e-3 for the heads and 1e-5 for the backbone. Both shrink by lr * weight_decay = 2e-7 a step.

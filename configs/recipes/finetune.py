@@ -14,7 +14,7 @@ model = dict(
 
 # The frozen head is validated too, and is the result if no later step beats it.
 train_cfg = dict(type="StepLoop", max_iters=1000, val_interval=100, val_begin=0)
-train_dataloader = dict(batch_size=16, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1))
+train_dataloader = dict(batch_size=16, sampler=dict(type="HierarchicalSampler", unlabelled_ratio=1, balance=0.5))
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=2e-4, weight_decay=5e-4, fused=True),
     paramwise_cfg=dict(layer_decay_rate=0.65, flat_decay_mult=0.0),

@@ -15,5 +15,5 @@ model = dict(
     head=dict(type="MarginalHead"),
     algorithm=dict(type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2, skip_failed=True),
 )
-train_dataloader = dict(sampler=dict(unlabelled_from=0.5))
+train_dataloader = dict(sampler=dict(unlabelled_from=0.5, balance=0.5))
 default_hooks = dict(logger=dict(progress_bar=True), checkpoint=dict(interval=500, max_keep_ckpts=2))

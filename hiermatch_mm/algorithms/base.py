@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hiermatch_mm.algorithms.network import Network
+from hiermatch_mm.models.losses import CrossEntropy, Loss, weighted_costs
 from hiermatch_mm.structures import Hierarchy, ViewBatch
 
 
@@ -36,6 +37,7 @@ class Algorithm(nn.Module, ABC):
     is given the features' width, and a `prepare` method is given the training `LabelTable` before the first step.
 
     Attributes:
+        label_loss: The config's `model.algorithm.loss`, to be called on the labelled images.
         teacher_decay: If set, the model keeps a moving average of the classifier, as `network.teacher`.
     """
 
@@ -46,6 +48,7 @@ class Algorithm(nn.Module, ABC):
     def __init__(self, hierarchy: Hierarchy) -> None:
         super().__init__()
         self.hierarchy = hierarchy
+        self.label_loss: Loss = CrossEntropy(hierarchy)
 
     @abstractmethod
     def forward(self, network: Network, batch: ViewBatch) -> Terms: ...
@@ -66,15 +69,8 @@ def predict(network: Network, views: Tensor, hierarchy: Hierarchy) -> list[Tenso
 
 
 def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor, smoothing: float = 0.0) -> Tensor:
-    """Return each level's weighted sum. `targets` and `weights` are `[n, levels]`; -1 must weigh 0.
-
-    `smoothing` is the share of each target that is spread over all classes of its level.
-    """
-    targets = targets.clamp(min=0)
-    picked = torch.cat([level.gather(1, targets[:, at, None]) for at, level in enumerate(log_probs)], dim=1)
-    if smoothing:
-        picked = picked.lerp(torch.stack([level.mean(dim=1) for level in log_probs], dim=1), smoothing)
-    return (-picked * weights).sum(dim=0)
+    """Return each level's weighted sum, for pseudo-labels. `weighted_costs` describes the arguments."""
+    return weighted_costs([-level for level in log_probs], targets, weights, smoothing)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from hiermatch_mm.algorithms.base import Algorithm, PseudoLabels, Terms, is_loss
 from hiermatch_mm.algorithms.network import Network, Teacher
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.models import Classifier
+from hiermatch_mm.models import Classifier, Loss
 from hiermatch_mm.registry import DATASETS, MODELS
 from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 
@@ -20,9 +20,9 @@ from hiermatch_mm.structures import Hierarchy, LabelTable, ViewBatch
 class HierMatch(BaseModel):
     """Adds up the algorithm's losses over the levels (Algorithm 1).
 
-    `HierMatchRunner` supplies `hierarchy` and `image_shape` from the dataset. mmengine's own Runner builds
-    the model first, so there `dataset` repeats the training dataset's config. `Classifier` describes
-    `backbone`, `neck`, `head`, `amp`, `lift_rare` and `average_mirror`.
+    `HierMatchRunner` supplies `hierarchy`, `whole_tree`, `image_shape` and `keep_ratio` from the dataset. mmengine's
+    own Runner builds the model first, so there `dataset` repeats the training dataset's config. `Classifier` describes
+    `backbone`, `neck`, `head`, `peft`, `amp`, `lift_rare` and `average_mirror`.
 
     Args:
         coarse_weight: Of the losses at every level but the finest. The paper's is 1.
@@ -48,11 +48,15 @@ class HierMatch(BaseModel):
         dataset: dict[str, Any] | None = None,
         coarse_weight: float = 1.0,
         average_mirror: bool = False,
+        peft: dict[str, Any] | None = None,
+        whole_tree: Hierarchy | None = None,
+        keep_ratio: bool = False,
     ) -> None:
         super().__init__(MODELS.build({"type": "ViewPreprocessor", **(data_preprocessor or {})}), init_cfg)
         images = DATASETS.build(dataset) if dataset and hierarchy is None else None
         if images is not None:
             hierarchy, image_shape = images.hierarchy, images.images.shape
+            whole_tree, keep_ratio = images.whole_tree, images.keep_ratio
         if hierarchy is None:
             raise HierMatchError(
                 "Under mmengine's own Runner, set model.dataset as configs/examples/stock_runner.py does."
@@ -62,15 +66,18 @@ class HierMatch(BaseModel):
         self.register_buffer(
             "level_weights", torch.tensor([coarse_weight] * (hierarchy.depth - 1) + [1.0]), persistent=False
         )
-        self.image_shape = tuple(image_shape)
+        self.image_shape, self.keep_ratio = tuple(image_shape), keep_ratio
         example = self.data_preprocessor.for_test(torch.zeros(1, *image_shape, dtype=torch.uint8))
-        self.classifier = Classifier(backbone, head, hierarchy, example.shape[1:], neck, amp, lift_rare, average_mirror)
+        self.classifier = Classifier(
+            backbone, head, hierarchy, example.shape[1:], neck, amp, lift_rare, average_mirror, peft
+        )
         statistics = getattr(self.classifier.backbone, "normalisation", None)
         # Random weights have no statistics of their own, and take the dataset's if the config states them.
         is_random = not getattr(self.classifier.backbone, "pretrained", True)
         if statistics and not (is_random and self.data_preprocessor.knows_dataset):
             self.data_preprocessor.set_default_statistics(*statistics)
-        self.algorithm = build_algorithm(algorithm, hierarchy, self.classifier.num_features)
+        self.algorithm = build_algorithm(algorithm, hierarchy, self.classifier.num_features, whole_tree)
+        self._has_own_loss = algorithm.get("loss") is not None and not _takes(algorithm, "loss")
         decay = self.algorithm.teacher_decay
         require(decay is None or 0 <= decay < 1, f"The teacher's decay must be from 0 to below 1, not {decay}.")
         self.teacher = None if decay is None else Teacher(self.classifier, decay)
@@ -113,7 +120,11 @@ class HierMatch(BaseModel):
         if torch.is_autocast_enabled(device):
             parts = [torch.autocast(device, torch.get_autocast_dtype(device))(part) for part in parts]
         with torch.autocast(device, enabled=False):
-            return self.algorithm(Network(parts[0], *map(Network, parts[1:])), inputs)
+            terms = self.algorithm(Network(parts[0], *map(Network, parts[1:])), inputs)
+        if self._has_own_loss and not self.algorithm.label_loss.was_used:
+            name = type(self.algorithm).__name__
+            raise HierMatchError(f"model.algorithm.loss would have no effect: {name} does not call self.label_loss.")
+        return terms
 
     def parse_losses(self, losses: Terms) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the objective, and scalars to log: `loss`, each loss, and each term of a level as `level/term`.
@@ -140,7 +151,24 @@ class HierMatch(BaseModel):
         return loss, {name: value.detach() for name, value in ({"loss": loss} | logged | {"loss": loss}).items()}
 
 
-def build_algorithm(settings: dict[str, Any], hierarchy: Hierarchy, num_features: int) -> Algorithm:
+def build_algorithm(
+    settings: dict[str, Any], hierarchy: Hierarchy, num_features: int, whole_tree: Hierarchy | None = None
+) -> Algorithm:
+    """Any algorithm takes a `loss`, which replaces the `label_loss` of its parts, unless its constructor has one."""
+    arguments = dict(settings)
+    loss = None if _takes(settings, "loss") else arguments.pop("loss", None)
+    width = {"num_features": num_features} if _takes(settings, "num_features") else {}
+    algorithm = MODELS.build(arguments, default_args={"hierarchy": hierarchy, **width})
+    if loss is not None:
+        built = MODELS.build(loss, default_args={"hierarchy": whole_tree or hierarchy})
+        require(
+            isinstance(built, Loss), f"model.algorithm.loss must derive from our Loss, and {loss['type']} does not."
+        )
+        for part in [part for part in algorithm.modules() if hasattr(part, "label_loss")]:
+            part.label_loss = built
+    return algorithm
+
+
+def _takes(settings: dict[str, Any], argument: str) -> bool:
     kind = settings["type"] if callable(settings["type"]) else MODELS.get(settings["type"])
-    width = {"num_features": num_features} if kind and "num_features" in inspect.signature(kind).parameters else {}
-    return MODELS.build(settings, default_args={"hierarchy": hierarchy, **width})
+    return kind is not None and argument in inspect.signature(kind).parameters

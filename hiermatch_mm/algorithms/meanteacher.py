@@ -7,7 +7,6 @@ from hiermatch_mm.algorithms.base import (
     Network,
     PseudoLabels,
     Terms,
-    cross_entropy,
     forward_together,
     predict,
 )
@@ -43,7 +42,7 @@ class MeanTeacher(Algorithm):
         errors = torch.stack([(level.exp() - target).square().mean(dim=1) for level, target in pairs], dim=1)
         ramp = min(batch.progress / self.rampup, 1.0) if self.rampup else 1.0
         return {
-            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights),
+            "loss_sup": self.label_loss(on_labelled, labelled.labels, labelled.weights),
             "loss_unsup": self.lambda_u * ramp * (errors * unlabelled.weights).sum(dim=0),
             "pseudo_labels": PseudoLabels(*likeliest(targets), torch.ones_like(unlabelled.weights)),
         }

@@ -51,9 +51,10 @@ class MixMatch(Algorithm):
 
         targets = [mix(level) for level in self._targets(network, batch)]
         count = len(labelled)
-        sup, unsup = [], []
-        for log_probs, target in zip(network(mix(inputs)), targets, strict=True):
-            sup.append(-(target[:count] * log_probs[:count]).sum(dim=1))
+        levels, sup, unsup = network(mix(inputs)), [], []
+        costs = self.label_loss.by_level([level[:count] for level in levels])
+        for log_probs, cost, target in zip(levels, costs, targets, strict=True):
+            sup.append((target[:count] * cost).sum(dim=1))
             unsup.append((log_probs[count:].exp() - target[count:]).square().mean(dim=1))
 
         ramp = min(batch.progress / self.rampup, 1.0) if self.rampup else 1.0

@@ -16,17 +16,18 @@ from hiermatch_mm.algorithms.base import (
     weighted_mean,
 )
 from hiermatch_mm.errors import require
+from hiermatch_mm.models.losses import CrossEntropy, Loss
 from hiermatch_mm.structures import UNKNOWN, Hierarchy, Rows, ViewBatch
 
 _ROWS_AT_A_TIME = 8  # convolutions are prepared anew for each size of batch, so keep the sizes few
 
 
 class PseudoLabeller(nn.Module):
-    """Predictions from the first view of the unlabelled rows, and trains their second view.
+    """Makes pseudo-labels from the first view of the unlabelled images, and trains their second view.
 
     Args:
         lambda_u: The weight of the unsupervised loss.
-        restrict: Guess only among the descendants of an image's known label.
+        restrict: Choose only among the descendants of an image's known label.
         align: Correct pseudo-labels towards the class shares that the labels suggest.
         momentum: Of the running mean that alignment uses.
         label_smoothing: Of the real labels.
@@ -46,6 +47,7 @@ class PseudoLabeller(nn.Module):
         self.hierarchy, self.lambda_u, self.restrict = hierarchy, lambda_u, restrict
         require(0 <= label_smoothing < 1, f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
         self.label_smoothing = label_smoothing
+        self.label_loss: Loss = CrossEntropy(hierarchy)
         self.alignment = Alignment(hierarchy, momentum) if align else None
         for level in range(1, hierarchy.depth):
             self.register_buffer(f"parents_{level}", torch.tensor(hierarchy.parents[level]), persistent=False)
@@ -85,7 +87,7 @@ class PseudoLabeller(nn.Module):
             strong, targets, weights = strong[rows], targets[rows], weights[rows]
         on_labelled, on_strong = forward_together(network, labelled.views[0], strong)
         return {
-            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights, self.label_smoothing),
+            "loss_sup": self.label_loss(on_labelled, labelled.labels, labelled.weights, self.label_smoothing),
             "loss_unsup": self.lambda_u * cross_entropy(on_strong, targets, weights),
             "pass_rate": weighted_mean(mask, unlabelled.weights),
             "pseudo_labels": pseudo_labels,

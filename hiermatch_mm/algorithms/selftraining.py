@@ -67,7 +67,9 @@ class SelfTraining(Algorithm):
         if batch.progress < self.start:
             if len(unlabelled):
                 self._note(unlabelled.indices, self.labeller(network, unlabelled)[-1])
-            return {"loss_sup": cross_entropy(network(labelled.views[0]), labelled.labels, labelled.weights, smoothing)}
+            return {
+                "loss_sup": self.label_loss(network(labelled.views[0]), labelled.labels, labelled.weights, smoothing)
+            }
 
         if self._targets is None:
             self._targets = self.choose().to(self.probs.device)
@@ -80,7 +82,7 @@ class SelfTraining(Algorithm):
         weights = (targets != UNKNOWN) / (targets != UNKNOWN).sum().clamp(min=1)
         pseudo = cross_entropy([torch.cat([on_labelled[-1], on_others[-1]])], targets, weights, smoothing)[0]
         return {
-            "loss_sup": cross_entropy(on_labelled, labelled.labels, labelled.weights, smoothing),
+            "loss_sup": self.label_loss(on_labelled, labelled.labels, labelled.weights, smoothing),
             "loss_unsup": self.labeller.lambda_u * pseudo,
         }
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms, cross_entropy, weighted_mean
+from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms, weighted_mean
 from hiermatch_mm.algorithms.memory import MemoryBank
 from hiermatch_mm.algorithms.pseudo_labels import PseudoLabeller, likeliest
 from hiermatch_mm.errors import require
@@ -58,7 +58,7 @@ class SimMatch(Algorithm):
         embeddings = nn.functional.normalize(self.projector(features))
         self.memory.update(labelled.indices, embeddings[:count])
         smoothing = self.labeller.label_smoothing
-        supervised = cross_entropy([level[:count] for level in levels], labelled.labels, labelled.weights, smoothing)
+        supervised = self.label_loss([level[:count] for level in levels], labelled.labels, labelled.weights, smoothing)
         if not len(rows):
             return {"loss_sup": supervised}
 

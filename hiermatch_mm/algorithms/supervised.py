@@ -1,6 +1,6 @@
 """Training on the labels alone."""
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, Terms, cross_entropy
+from hiermatch_mm.algorithms.base import Algorithm, Network, Terms
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import MODELS
 from hiermatch_mm.structures import Hierarchy, ViewBatch
@@ -8,7 +8,7 @@ from hiermatch_mm.structures import Hierarchy, ViewBatch
 
 @MODELS.register_module()
 class Supervised(Algorithm):
-    """Cross-entropy at every level where a label is known. `label_smoothing` is as for `PseudoLabeller`."""
+    """The loss at every level where a label is known. `label_smoothing` is as for `PseudoLabeller`."""
 
     label_smoothing = 0.0  # for subclasses with a constructor of their own
 
@@ -19,4 +19,4 @@ class Supervised(Algorithm):
 
     def forward(self, network: Network, batch: ViewBatch) -> Terms:
         rows = batch.labelled
-        return {"loss_sup": cross_entropy(network(rows.views[0]), rows.labels, rows.weights, self.label_smoothing)}
+        return {"loss_sup": self.label_loss(network(rows.views[0]), rows.labels, rows.weights, self.label_smoothing)}

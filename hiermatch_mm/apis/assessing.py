@@ -20,7 +20,7 @@ from hiermatch_mm.estimators.fitted import FittedModel
 from hiermatch_mm.estimators.head import fit_projection
 from hiermatch_mm.evaluation.estimate import rows_to_score
 from hiermatch_mm.evaluation.examples import Examples
-from hiermatch_mm.evaluation.scores import score
+from hiermatch_mm.evaluation.whole_tree import score
 from hiermatch_mm.reports.mistakes import worst_mistakes
 from hiermatch_mm.structures.sampling import spread_evenly
 
@@ -45,9 +45,12 @@ def with_assessment(
     if found is None:
         return replace(fitted, checkpoint=to_plain(checkpoint))
     predictions = replace(found.predictions, images=scored.indices[found.predictions.images])
-    meta |= {"val": found.scores, "assessment": found.notes()}
+    scores = dict(found.scores)
+    if data.whole_tree not in (None, data.hierarchy):  # the head's own tree would flatter it
+        scores.pop("tree_distance", None)
+    meta |= {"val": scores, "assessment": found.notes()}
     checkpoint |= {"held_out": predictions.to_tensors(), "calibration_set": found.calibration_set.to_tensors()}
-    metrics = fitted.metrics | {"val": found.scores, **found.notes()}
+    metrics = fitted.metrics | {"val": scores, **found.notes()}
     mistakes = worst_mistakes(predictions, scored.images, data.hierarchy)
     return replace(fitted, checkpoint=to_plain(checkpoint), metrics=metrics, mistakes=mistakes)
 
@@ -69,7 +72,8 @@ def assess_network(fitted: Fitted, data: Splits, device: str | None, is_val_give
     train = examples_of(embedder, data.train.take(np.concatenate([kept, sample])))
     projection = fit_projection(train.features, train.labels, np.ones(len(train)), embedder.views, None, rng)
     if data.test:  # the run scored the likeliest finest class, and the model will decode from the top
-        test = score(classify, embedder.embed_many(data.test.pictures()), data.test.labels, top_down=True)
+        features = embedder.embed_many(data.test.pictures())
+        test = score(classify, features, data.test.whole_labels, data.hierarchy, top_down=True)
         fitted = replace(fitted, metrics=fitted.metrics | {"test": fitted.metrics.get("test", {}) | test})
     model = FittedModel.of(classify, projection, train, seed)
     if not data.val or not len(rows_to_score(data.val.labels, data.val.provenance)):

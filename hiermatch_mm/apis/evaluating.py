@@ -15,7 +15,7 @@ from hiermatch_mm.estimators.answers import Thresholds
 from hiermatch_mm.estimators.calibration_set import NEW_CLASS, CalibrationSet
 from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.evaluation.folds import Classify, in_batches
-from hiermatch_mm.evaluation.scores import score
+from hiermatch_mm.evaluation.whole_tree import score
 from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels import Catalogue, Labels, as_list, read_catalogue
 from hiermatch_mm.labels.records import PARTS
@@ -129,6 +129,6 @@ def evaluate(
         message = f"The model lacks {len(new):,} of the classes, such as {' > '.join(new[0])}. They count as mistakes."
         warnings.warn(message, Notice, stacklevel=2)
 
-    scores = score(classifier_for(model, hierarchy), features, examples.labels, model.meta.top_down)
+    scores = score(classifier_for(model, hierarchy), features, examples.labels, hierarchy, model.meta.top_down)
     answers = describe_answers(calibration_set_of(model, examples), thresholds, model.levels, accuracy)
     return {"split": split, **scores, "answers": answers}

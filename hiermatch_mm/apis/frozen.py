@@ -25,7 +25,7 @@ from hiermatch_mm.estimators.assessment import fit_and_assess
 from hiermatch_mm.estimators.evidence import names_seem_to_work
 from hiermatch_mm.estimators.head import Evidence, HeadFitter
 from hiermatch_mm.evaluation.examples import Examples
-from hiermatch_mm.evaluation.scores import score
+from hiermatch_mm.evaluation.whole_tree import score
 
 _NO_SIGN = (
     "The class names show no sign of working on these photos, so the predictions may be no better than chance. "
@@ -66,8 +66,11 @@ def fit_frozen(cfg: Config, data: Splits, validate: bool = True) -> Fitted:
         "train_seconds": time.monotonic() - start,
     }
     metrics: dict[str, Any] = {"checkpoint_iter": 0, "train_seconds": meta["train_seconds"]}
+    if revisions := {encoder.name: encoder.revision for encoder in encoders if encoder.revision}:
+        meta["revisions"] = metrics["revisions"] = revisions
     if validate and data.test:
-        metrics["test"] = score(result.head, embedder.embed_many(data.test.pictures()), data.test.labels, top_down=True)
+        features = embedder.embed_many(data.test.pictures())
+        metrics["test"] = score(result.head, features, data.test.whole_labels, data.hierarchy, top_down=True)
     weights = Network(encoders, result.head, embedder.amp).state_dict()
     fitted = Fitted({"meta": meta, "state_dict": weights}, metrics, [])
     return with_assessment(fitted, result.model, data, result.assessment, data.val or data.train)

@@ -20,7 +20,7 @@ from hiermatch_mm.engine.evaluator import DataSample, as_samples, describe_sampl
 from hiermatch_mm.engine.start import settings_files
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.evaluation.folds import predict
-from hiermatch_mm.evaluation.scores import score
+from hiermatch_mm.evaluation.whole_tree import score
 from hiermatch_mm.files import read_json, to_json
 
 
@@ -72,7 +72,7 @@ def test_frozen(cfg: Config, checkpoint: str | Path, samples: list[DataSample] |
             samples += describe_samples(
                 as_samples(log_probs, torch.from_numpy(data.test.labels.values[rows]), rows.tolist()), data.test
             )
-    return score(model.log_probs, features, data.test.labels, model.meta.top_down)
+    return score(model.log_probs, features, data.test.whole_labels, data.hierarchy, model.meta.top_down)
 
 
 def _require_one_writer() -> None:

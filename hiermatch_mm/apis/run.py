@@ -1,7 +1,10 @@
 """Training and testing from a config."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mmengine.config import Config
@@ -84,6 +87,17 @@ def test(cfg: Config, checkpoint: str | Path, predictions: list[DataSample] | No
         return as_lists(metrics)
     finally:
         runner.close()
+
+
+@contextmanager
+def idle_runner(cfg: Config) -> Iterator[HierMatchRunner]:
+    """Build a config's runner to look at, on the CPU and in a work folder that is then deleted."""
+    require(not is_frozen(cfg), f"{cfg.filename} is a frozen config, which trains no network.")
+    with TemporaryDirectory() as folder:
+        cfg = copy.deepcopy(cfg)
+        cfg.merge_from_dict({"work_dir": folder, "device": "cpu", "resume": False, "compile": None})
+        with closing(_build(cfg)) as runner:
+            yield runner
 
 
 def as_lists(values: dict[str, Any]) -> dict[str, Any]:

@@ -92,6 +92,7 @@ def _meaning(meta: Meta) -> dict[str, Any]:
     schedulers = schedulers if isinstance(schedulers, list | tuple) else [schedulers]
     settings = {
         "image size": " x ".join(map(str, meta["image_shape"][::-1])),
+        "dataset.keep_ratio": meta.get("keep_ratio"),
         "algorithm": model["algorithm"]["type"],
         "optimizer": cfg["optim_wrapper"]["optimizer"]["type"],
         "schedule": " + ".join(part["type"] for part in schedulers),

@@ -36,6 +36,7 @@ def rebuild(checkpoint: Checkpoint, path: Path) -> HierMatch:
             amp=saved.get("amp", False),
             lift_rare=saved.get("lift_rare", 0.0),
             average_mirror=saved.get("average_mirror", False),
+            keep_ratio=meta.get("keep_ratio", False),
         )
     load_weights(model.classifier, checkpoint["state_dict"], path, prefix="classifier.")
     return model.eval()
@@ -44,7 +45,9 @@ def rebuild(checkpoint: Checkpoint, path: Path) -> HierMatch:
 def settings_to_rebuild(saved: dict[str, Any], path: Path | str) -> dict[str, Any]:
     """Return the parts of a saved model's config that prediction needs, or refuse those that are not safe."""
     preprocessing = {key: value for key, value in saved["data_preprocessor"].items() if key not in ("weak", "strong")}
-    parts = {name: saved.get(name) for name in ("backbone", "neck", "head")} | {"data_preprocessor": preprocessing}
+    parts = {name: saved.get(name) for name in ("backbone", "neck", "head", "peft")} | {
+        "data_preprocessor": preprocessing
+    }
     return {name: harmless(part, path) for name, part in parts.items()}
 
 

@@ -59,7 +59,7 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if there is one that works)")
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a GPU if there is one that works)")
 
 
 def add_launcher(parser: argparse.ArgumentParser) -> None:
@@ -88,6 +88,7 @@ def config_options(pairs: Sequence[str]) -> dict[str, Any]:
 
 def run_safely(action: Callable[[], int | None]) -> int:
     """Run a command and return its exit code. Faults that a user can mend print no traceback."""
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # an operation that Apple's GPUs lack runs on the CPU
     logging.raiseExceptions = False  # a log on a full disk
     warnings.filterwarnings("ignore", message=".*MultiScaleDeformableAttention")  # mmcv-lite, about a part we never use
     for stream in (sys.stdout, sys.stderr):

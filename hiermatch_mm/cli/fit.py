@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_encoder(group)
     group.add_argument("--steps", type=count, metavar="N", help="training steps, for finetune and scratch")
     group.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    group.add_argument("--amp", action="store_true", help="run a trained backbone in bfloat16; frozen needs no flag")
+    group.add_argument("--amp", action="store_true", help="run a trained backbone in bfloat16, on hardware that has it")
     add_device(parser)
     add_config_options(parser)
 

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_overwrite(parser)
     add_device(parser)
-    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
+    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16, on hardware that has it")
     add_config_options(parser)
     add_launcher(parser)
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="continue from this checkpoint, or from the work folder's newest if it has one",
     )
-    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16")
+    parser.add_argument("--amp", action="store_true", help="run the backbone in bfloat16, on hardware that has it")
     parser.add_argument("--no-validate", action="store_true", help="skip validation and the final test")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the learning rate with the global batch")
     add_device(parser)

@@ -14,6 +14,7 @@ from hiermatch_mm import registry
 from hiermatch_mm.artifacts.inputs import flatten
 from hiermatch_mm.augment.per_image import find_transform
 from hiermatch_mm.config.sections import (
+    ALGORITHM,
     ELSEWHERE,
     FROZEN_SECTIONS,
     HOOK,
@@ -178,8 +179,14 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
         options |= part.keywords(arguments)
     ours = part.__module__.startswith(registry.SCOPE) and slot.kind is not registry.OPTIMIZERS  # those take torch's
     for key, value in arguments.items():
-        require(key in options or takes_others, f"There is no option '{where}.{key}'. {did_you_mean(key, options)}")
+        if key not in options and not takes_others:
+            hint = did_you_mean(key, options)
+            if isinstance(slot.kind, Registry) and not nearest(key, options, cutoff=0.75):
+                hint += f" If it is inherited from a part of another type, add _delete_=True to {where}."
+            raise HierMatchError(f"There is no option '{where}.{key}'. {hint.strip()}")
         if key not in named:
+            if slot is ALGORITHM and key == "loss" and value is not None:
+                _check_slot(f"{where}.loss", value, MODEL_PART)
             continue
         annotation, default = named[key].annotation, named[key].default
         if not ours:  # other libraries' annotations are too loose to enforce
@@ -190,7 +197,7 @@ def _check_arguments(where: str, arguments: dict[str, Any], part: Any, slot: Slo
             key in NESTED
             and isinstance(value, dict | list | tuple)
             and not is_dataset
-            and (ours or slot is not MODEL_PART)
+            and (ours or slot not in (MODEL_PART, ALGORITHM))
         ):
             is_frozen_head = key == "head" and part is FrozenSettings
             _check_slot(f"{where}.{key}", value, Slot(HeadSettings) if is_frozen_head else NESTED[key], many=True)

@@ -1,6 +1,8 @@
 """From a path and command-line options to a checked config."""
 
+import importlib.util
 import os
+import re
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +27,8 @@ def load_config(path: str | Path, options: Mapping[str, Any] | None = None) -> C
     """
     path = _find(Path(path))
     os.environ["HIERMATCH_CONFIGS"] = CONFIGS.as_posix()  # for `_base_ = "{{$HIERMATCH_CONFIGS:}}/..."`
+    if package := importlib.util.find_spec("mmpretrain"):
+        os.environ["MMPRETRAIN_CONFIGS"] = (Path(package.origin or "").parent / ".mim/configs").as_posix()
     try:
         cfg = Config.fromfile(path)
     except Exception as error:  # a config is a program, and can raise anything
@@ -62,6 +66,12 @@ def _suggest_file(path: Path) -> str:
 
 
 def _describe(path: Path, error: Exception) -> str:
+    is_about_package = any(words in str(error) for words in ("pkg_resources", "does not support to load"))
+    if is_about_package:
+        found = re.search(r"(hiermatch_mm|mmpretrain)::([\w./-]+)", path.read_text(errors="replace"))
+        package, inside = found.groups() if found else ("hiermatch_mm", "PATH")
+        variable = f"{package.removesuffix('_mm').upper()}_CONFIGS"
+        return f'{path}: mmengine cannot find a base by "{package}::". Write "{{{{${variable}:}}}}/{inside}" instead.'
     if isinstance(error, FileNotFoundError) and str(error.filename).endswith(".py"):
         base = Path(os.path.relpath(error.filename))
         return f"{path} inherits {base}, which does not exist.{_suggest_file(base)}"

@@ -72,14 +72,16 @@ class Slot:
     extra: Collection[str] = ()
 
 
-MODEL_PART = Slot(registry.MODELS, supplied=("hierarchy", "in_features", "num_features", "image_shape", "input_shape"))
+_FACTS = ("hierarchy", "in_features", "num_features", "image_shape", "input_shape")
+MODEL_PART = Slot(registry.MODELS, supplied=_FACTS)
+ALGORITHM = Slot(registry.MODELS, supplied=_FACTS, extra=("loss",))
 _PREPROCESSOR = Slot(registry.MODELS, "ViewPreprocessor")
 HOOK = Slot(registry.HOOKS, extra=("priority",))
 _LOOP = ("runner", "dataloader", "evaluator")
 
 # Each top-level key, with its slot or the type of its value.
 SECTIONS: dict[str, Any] = {
-    "model": MODEL_PART,
+    "model": Slot(registry.MODELS, supplied=(*_FACTS, "whole_tree", "keep_ratio")),
     "data_preprocessor": _PREPROCESSOR,
     "dataset": Slot(registry.DATASETS),
     "split": Slot(SplitSettings),
@@ -137,7 +139,9 @@ REQUIRED = ("model", "dataset", "train_dataloader", "train_cfg", "optim_wrapper"
 
 # Arguments that are parts themselves.
 NESTED = {
-    **dict.fromkeys(("backbone", "neck", "head", "algorithm"), MODEL_PART),
+    **dict.fromkeys(("backbone", "neck", "head"), MODEL_PART),
+    "algorithm": ALGORITHM,
+    "peft": Slot(registry.MODELS, supplied=("backbone", "example")),
     "encoders": Slot(EncoderSettings),
     **dict.fromkeys(("weak", "strong", "test"), Slot(registry.TRANSFORMS)),
     "sampler": Slot(registry.DATA_SAMPLERS, supplied=("dataset", "batch_size", "rank", "world_size")),

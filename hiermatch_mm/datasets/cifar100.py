@@ -16,19 +16,26 @@ from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.files import atomic_write
 from hiermatch_mm.registry import DATASETS
 from hiermatch_mm.structures import LabelTable
+from hiermatch_mm.structures.sampling import spread_evenly
 
 
 @DATASETS.register_module()
 class CIFAR100(Source):
-    """Reads `data_root/cifar-100-python`, and downloads it if it is not there."""
+    """Reads `data_root/cifar-100-python`, and downloads it if it is not there.
+
+    Args:
+        imbalance: Above 1, this is the long-tailed CIFAR-100 of Cui et al. (2019). Class c of 0 to 99 keeps the share
+            `imbalance ** (-c / 99)` of its training images, and always the same ones. The test images stay even.
+    """
 
     native_size = 32
     URL = "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz"
     MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
     FILES = ("train", "test", "meta")
 
-    def __init__(self, data_root: str = "data/cifar100", image_size: int | None = None) -> None:
-        self.image_size = image_size
+    def __init__(self, data_root: str = "data/cifar100", image_size: int | None = None, imbalance: float = 1) -> None:
+        require(1 <= imbalance <= 500, f"CIFAR100's imbalance must be from 1 to 500, not {imbalance}.")
+        self.image_size, self.imbalance = image_size, imbalance
         self.folder = Path(data_root).expanduser() / "cifar-100-python"
 
     def load(self) -> Splits:
@@ -39,7 +46,13 @@ class CIFAR100(Source):
         require(
             names == list(CIFAR100_HIERARCHY.names[-1]), f"{self.folder / 'meta'} does not list CIFAR-100's classes."
         )
-        return Splits(train=self._read("train"), test=self._read("test"))
+        return Splits(train=self._with_long_tail(self._read("train")), test=self._read("test"))
+
+    def _with_long_tail(self, train: ImageSet) -> ImageSet:
+        classes = train.labels.values[:, -1]
+        ranks, sizes = spread_evenly(classes, np.random.default_rng(0))
+        kept = np.floor(sizes * float(self.imbalance) ** (-classes / 99) + 1e-9)
+        return train.take(np.flatnonzero(ranks < kept.clip(min=1)))
 
     def _missing(self) -> list[str]:
         return [name for name in self.FILES if not (self.folder / name).is_file()]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.errors import require
 from hiermatch_mm.images.decode import Picture, read_picture
 from hiermatch_mm.images.framing import MAX_SIDE, Framing
@@ -69,6 +70,7 @@ class ImageSet(Dataset[Batch]):
         labels: One row per image of this set.
         indices: Each image's position in the store. By default, the whole store in order.
         provenance: Of this set's images. By default they have nothing to do with each other.
+        whole_labels: What it is scored against, if a budget has cut the top levels off `labels`.
     """
 
     def __init__(
@@ -77,9 +79,11 @@ class ImageSet(Dataset[Batch]):
         labels: LabelTable,
         indices: np.ndarray | None = None,
         provenance: Provenance | None = None,
+        whole_labels: LabelTable | None = None,
     ) -> None:
         self.images = images
         self.labels = labels
+        self.whole_labels = labels if whole_labels is None else whole_labels
         self.indices = np.arange(len(images)) if indices is None else indices
         self.provenance = provenance or Provenance.independent(len(labels))
         require(len(self.indices) == len(labels), f"There are {len(self.indices)} images but {len(labels)} labels.")
@@ -89,22 +93,33 @@ class ImageSet(Dataset[Batch]):
         return self.labels.hierarchy
 
     @property
+    def keep_ratio(self) -> bool:
+        return isinstance(self.images, FileImages) and self.images.keep_ratio
+
+    @property
     def metainfo(self) -> dict[str, Any]:
         """What mmengine hands to metrics as their `dataset_meta`."""
-        return {"hierarchy": self.hierarchy, "classes": self.hierarchy.names[-1]}
+        return {"hierarchy": self.hierarchy, "classes": self.hierarchy.names[-1], "whole_labels": self.whole_labels}
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, plan: BatchPlan) -> Batch:
-        images = self.images.load(self.indices[plan.indices])
+        indices = self.indices[plan.indices]
+        if isinstance(self.images, FileImages) and self.keep_ratio and plan.weights is not None:
+            images = self.images.load_shifted(indices, np.random.default_rng((plan.seed, 1)).random(len(indices)))
+        else:
+            images = self.images.load(indices)
         return Batch(images, torch.from_numpy(self.labels.values[plan.indices]), plan)
 
     def pictures(self) -> list[Picture]:
         return [self.images.picture(index) for index in self.indices.tolist()]
 
     def take(self, rows: np.ndarray) -> "ImageSet":
-        return ImageSet(self.images, self.labels.take(rows), self.indices[rows], self.provenance.take(rows))
+        whole_labels = None if self.whole_labels is self.labels else self.whole_labels.take(rows)
+        return ImageSet(
+            self.images, self.labels.take(rows), self.indices[rows], self.provenance.take(rows), whole_labels
+        )
 
-    def relabel(self, labels: LabelTable) -> "ImageSet":
-        return ImageSet(self.images, labels, self.indices, self.provenance)
+    def relabel(self, labels: LabelTable, whole_labels: LabelTable | None = None) -> "ImageSet":
+        return ImageSet(self.images, labels, self.indices, self.provenance, whole_labels)

@@ -31,9 +31,11 @@ class DatasetPart(ImageSet):
     def __init__(
         self, dataset: dict[str, Any], part: Literal["train", "val", "test"], split: dict[str, Any] | None = None
     ) -> None:
-        if (images := getattr(load_data(Config({"dataset": dataset, "split": split}))[0], part)) is None:
+        data = load_data(Config({"dataset": dataset, "split": split}))[0]
+        self.whole_tree = data.whole_tree
+        if (images := getattr(data, part)) is None:
             raise HierMatchError(f"{dataset['type']} has no {part} images.")
-        super().__init__(images.images, images.labels, images.indices, images.provenance)
+        super().__init__(images.images, images.labels, images.indices, images.provenance, images.whole_labels)
 
 
 @FUNCTIONS.register_module()

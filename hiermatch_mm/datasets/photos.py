@@ -1,8 +1,7 @@
-"""Users' photos, and NABirds, as a config's `dataset`."""
+"""Users' photos as a config's `dataset`."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 from hiermatch_mm.datasets.file_images import FileImages
 from hiermatch_mm.datasets.image_set import ImageSet
@@ -10,7 +9,6 @@ from hiermatch_mm.datasets.source import Source, Splits
 from hiermatch_mm.errors import require
 from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels.catalogue import Catalogue, Labels, as_list, read_catalogue
-from hiermatch_mm.labels.nabirds import FILES, is_nabirds
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.registry import DATASETS
 
@@ -33,7 +31,11 @@ class Photos(Source):
         find_groups: Look for copies, bursts and photos of one scene, to hold them out together.
         image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
         rename: A table of old names and new ones.
+        keep_ratio: Scale the shorter side to `image_size`, and cut a square: anywhere in training, and else centrally.
     """
+
+    banner = 0
+    """As for `FileImages`."""
 
     def __init__(
         self,
@@ -50,13 +52,14 @@ class Photos(Source):
         find_groups: bool = True,
         image_path: str | None = None,
         rename: str | None = None,
+        keep_ratio: bool = False,
     ) -> None:
         self.labels: list[Labels | tuple[str, str]] = [] if labels is None else [*as_list(labels)]
         require(self.labels, "dataset.labels must name a label file or a folder.")
         self.labels += [(path, part) for path, part in ((val, "val"), (test, "test")) if path]
         self.images, self.taxonomy, self.levels, self.unknown = images, taxonomy, levels, unknown
         self.image_size, self.skip_bad_images = 224 if image_size is None else image_size, skip_bad_images
-        self.find_groups, self._reading = find_groups, (group, image_path, rename)
+        self.find_groups, self.keep_ratio, self._reading = find_groups, keep_ratio, (group, image_path, rename)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -65,28 +68,16 @@ class Photos(Source):
     def load(self) -> Splits:
         return self._splits
 
+    def _open(self) -> tuple[Catalogue, ImageSet]:
+        """Return the images that can be read, as the catalogue lists them."""
+        catalogue, grouping = readable(self.catalogue, self.skip_bad_images, self.find_groups)
+        files = FileImages(catalogue.images, (3, self.image_size, self.image_size), self.keep_ratio, self.banner)
+        return catalogue, ImageSet(files, catalogue.labels, provenance=grouping.provenance)
+
     @cached_property
     def _splits(self) -> Splits:
-        catalogue, grouping = readable(self.catalogue, self.skip_bad_images, self.find_groups)
-        files = FileImages(catalogue.images, (3, self.image_size, self.image_size))
-        everything = ImageSet(files, catalogue.labels, provenance=grouping.provenance)
+        catalogue, everything = self._open()
         train, val, test = (everything.take(catalogue.rows(part)) for part in PARTS)
         require(len(train), "There are no training images.")
         val, test = (part.take(part.labels.labelled(0)) for part in (val, test))
         return Splits(train, val or None, test or None, tuple(catalogue.problems.notices), None, catalogue.descriptions)
-
-
-@DATASETS.register_module()
-class NABirds(Photos):
-    """NABirds in its official layout, with 50 groups, 404 species and 555 visual categories."""
-
-    native_size = 256
-
-    def __init__(self, data_root: str = "data/nabirds", image_size: int = 256, skip_bad_images: bool = False) -> None:
-        require(
-            is_nabirds(root := Path(data_root).expanduser()) and (root / "hierarchy.txt").is_file(),
-            f"NABirds is not in {data_root}. Request it from the Cornell Lab of Ornithology, and unpack it so that "
-            f"this folder holds images/, {', '.join(FILES)}.",
-        )
-        # Groups would change the paper's splits.
-        super().__init__(data_root, image_size=image_size, skip_bad_images=skip_bad_images, find_groups=False)

@@ -49,7 +49,7 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         dataset: The training images.
         batch_size: B, the number of finest-labelled rows per process.
         unlabelled_ratio: mu, unlabelled rows per finest-labelled row.
-        unlabelled_from: The share of the run that has no unlabelled rows, while guesses are still poor.
+        unlabelled_from: The share of the run that has no unlabelled rows, while pseudo-labels are still poor.
         unlabelled_stages: Over the rest of the run, they grow to mu * B in this many equal stages.
             Each row has its weight in the full batch, so the unsupervised loss grows with them.
         per_level: Draw B and mu * B rows for each level, as Algorithm 1 does. By default all
@@ -70,7 +70,7 @@ class HierarchicalSampler(Sampler[BatchPlan]):
         unlabelled_ratio: float = 1,
         unlabelled_from: float = 0.0,
         per_level: bool = False,
-        balance: float = 0.5,
+        balance: float = 0.0,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,

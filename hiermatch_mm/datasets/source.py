@@ -13,7 +13,8 @@ class Splits:
     """A dataset's parts, all on one hierarchy, and anything about them that a user should hear.
 
     `hidden_labels` are the training images' labels before a budget was applied. They are kept
-    apart from `train`, so that no batch or loss can reach them. `descriptions` are by finest class.
+    apart from `train`, so that no batch or loss can reach them. `descriptions` are by finest class. `whole_tree`
+    is the dataset's, if a budget has cut the top levels off `hierarchy`.
     """
 
     train: ImageSet
@@ -22,6 +23,7 @@ class Splits:
     notices: tuple[str, ...] = ()
     hidden_labels: LabelTable | None = None
     descriptions: Mapping[int, Description] = field(default_factory=dict)
+    whole_tree: Hierarchy | None = None
 
     @property
     def hierarchy(self) -> Hierarchy:

@@ -23,7 +23,8 @@ class SplitSettings:
 
     Attributes:
         budget: The paper's (a, b, c): `a` images keep their finest label, `b` more only the
-            next level's, and so on. Levels that are left out, None or "-" do not exist.
+            next level's, and so on. Levels that are left out, None or "-" do not exist. Numbers with a
+            decimal point are shares of the images that are left after validation, as in (0.1, 0.4).
             Without a budget, every label and level of the dataset is used.
         val_size: Images held out if the dataset has no validation part: a count, or a share
             of each class, rounded up.
@@ -32,7 +33,7 @@ class SplitSettings:
             if they are set. A budget may leave out its coarser levels, or give them no labels.
     """
 
-    budget: Sequence[int | str | None] | int | None = None
+    budget: Sequence[int | float | str | None] | int | float | None = None
     val_size: float = 0
     seed: int | None = None
     file: str | None = None
@@ -45,20 +46,23 @@ class SplitSettings:
         require(self.seed is None or self.seed >= 0, "split.seed cannot be negative.")
         require(self.seed is None or self.file is None, "split.file chooses the images, so split.seed cannot.")
 
-    def counts(self) -> list[int] | None:
-        """The budget without its dashes, fine to coarse."""
+    def counts(self, available: int) -> list[int] | None:
+        """The budget in images and without its dashes, fine to coarse. Shares are of the `available` images."""
         if self.budget is None:
             return None
         entries = list(self.budget) if isinstance(self.budget, Sequence) else [self.budget]
         while entries and entries[-1] in (None, "-"):
             entries.pop()
-        counts = [entry for entry in entries if type(entry) is int and entry >= 0]
+        numbers = [entry for entry in entries if isinstance(entry, int | float) and entry >= 0]
         require(
-            counts and counts == entries,
+            numbers and numbers == entries and bool not in map(type, numbers),
             f"split.budget must be counts from fine to coarse, such as (8000, 2000), not {self.budget!r}. "
             "Only the coarsest levels can be left out.",
         )
-        return counts
+        if float not in map(type, numbers):
+            return list(map(int, numbers))
+        require(sum(numbers) < 1 + 1e-9, f"The shares of split.budget must add up to 1 at most: {self.budget!r}.")
+        return np.diff(np.round(np.cumsum(numbers) * available), prepend=0).astype(int).tolist()
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class LabelSplit:
         else:
             ranks = ranks - np.bincount(classes[val], minlength=labels.hierarchy.sizes[-1])[classes]
 
-        counts = settings.counts()
+        counts = settings.counts(len(pool) - len(val))
         if counts is None:
             return cls(len(labels), held_out, None)
         rest = np.setdiff1d(np.arange(len(pool)), val)
@@ -141,7 +145,7 @@ class LabelSplit:
                 f"{settings.file} holds out {len(self.val):,} images, but split.val_size asks for {wanted:,}. "
                 "To follow the file, set split.val_size=0.",
             )
-        if (counts := settings.counts()) is None:
+        if (counts := settings.counts(len(np.setdiff1d(train.labels.labelled(-1), self.val)))) is None:
             return self
         saved = self.labelled or []
         parts = [rows if count else rows[:0] for rows, count in zip(saved, counts, strict=False)]
@@ -157,7 +161,7 @@ class LabelSplit:
         depth = data.hierarchy.depth if self.labelled is None else len(self.labelled)
 
         def in_use(part: ImageSet) -> ImageSet:
-            return part.relabel(part.labels.finest(depth))
+            return part.relabel(part.labels.finest(depth), part.labels)
 
         train = in_use(data.train)
         scored = self.val[train.labels.depths[self.val] > 0]
@@ -168,10 +172,9 @@ class LabelSplit:
             depths = np.zeros(self.size, dtype=np.int64)
             for coarser_by, rows in enumerate(self.labelled):
                 depths[rows] = depth - coarser_by
-            train = train.relabel(train.labels.truncate(depths))
-        return Splits(
-            train.take(kept), val, in_use(data.test) if data.test else None, data.notices, hidden, data.descriptions
-        )
+            train = train.relabel(train.labels.truncate(depths))  # which drops its whole labels too
+        test = in_use(data.test) if data.test else None
+        return Splits(train.take(kept), val, test, data.notices, hidden, data.descriptions, data.hierarchy)
 
     def serialise(self) -> bytes:
         labelled = None if self.labelled is None else [rows.tolist() for rows in self.labelled]
@@ -211,4 +214,7 @@ def _check_budget(counts: list[int], labels: LabelTable, available: int, held_ou
         sum(counts) <= available,
         f"{start}: it needs {sum(counts):,} images, and {available:,} are left after {held_out:,} for validation.",
     )
-    require(counts[0] >= classes, f"{start}: each of the {classes} classes needs at least one finest label.")
+    require(
+        not 0 < counts[0] < classes,
+        f"{start}: each of the {classes} classes needs at least one finest label, unless none has any.",
+    )

@@ -36,7 +36,7 @@ class TextSide:
     def __init__(self, title: str, config: dict[str, Any], weights: Path | None, folder: Path | None) -> None:
         import open_clip
 
-        self._title, self._config, self._folder = title, config, folder
+        self._title, self._config, self._folder, self.weights = title, config, folder, weights
         # Through a folder, because a config cannot be handed to open_clip, and a name would make it download.
         with tempfile.TemporaryDirectory() as empty, _quietly():
             Path(empty, CONFIG).write_text(json.dumps({"model_cfg": config}))

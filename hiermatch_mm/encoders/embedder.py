@@ -16,13 +16,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hiermatch_mm.devices import is_out_of_memory
 from hiermatch_mm.encoders import ranks
 from hiermatch_mm.encoders.content import content_key, content_keys, version_of
 from hiermatch_mm.encoders.encoder import Encoder, TrainedEncoder, views_of
 from hiermatch_mm.encoders.on_disk import FeatureFile
 from hiermatch_mm.encoders.precision import CheckedPrecision, fast_type
 from hiermatch_mm.encoders.store import FeatureStore
-from hiermatch_mm.errors import Notice
+from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.evaluation.folds import Features
 from hiermatch_mm.images.decode import BadImageError, Picture, read_picture
 from hiermatch_mm.images.framing import Framing
@@ -72,6 +73,7 @@ class Embedder:
         self.batch_size = (
             128 if max(part.framing.side for part in encoders) <= 64 else 16 if device.type == "cpu" else 64
         )
+        self._at_once = self.batch_size
 
     def stream(self, pictures: Iterable[Picture]) -> Iterator[Embedded]:
         """Yield batches as the pictures arrive. The store is read, and nothing is added to it."""
@@ -207,8 +209,20 @@ class Embedder:
         ):
             if rows := [row for row in np.flatnonzero(missing).tolist() if row not in batch.errors]:
                 images = torch.from_numpy(np.stack([pixels[row, encoder.framing] for row in rows]))
-                batch.features[rows, span] = network(images.to(self.device)).cpu().numpy()
+                batch.features[rows, span] = self._in_parts(network, images).numpy()
         return batch
+
+    def _in_parts(self, network: CheckedPrecision, images: Tensor) -> Tensor:
+        """If memory runs out, halve how many images go through at once, for this batch and all later ones."""
+        while True:
+            try:
+                return torch.cat([network(part.to(self.device)).cpu() for part in images.split(self._at_once)])
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                advice, tried = "Close other programs, or choose a smaller --backbone.", min(self._at_once, len(images))
+                require(tried > 1, f"{self.device} has too little memory to embed one image. {advice}")
+                self._at_once = tried // 2
 
     def _timed(self, batches: Iterable[Filled], total: int) -> Iterator[Filled]:
         """Pass batches on, and say how long all will take once the rate is known. The first one is slower."""

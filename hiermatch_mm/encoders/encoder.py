@@ -57,6 +57,7 @@ class Encoder(nn.Module):
         statistics = {"mean": list(mean or own_mean), "std": list(std or own_std)}
         for key, values in statistics.items():
             self.register_buffer(key, torch.tensor(values).float().view(-1, 1, 1), persistent=False)
+        self.revision: str | None = None  # the hub's commit that the weights came from, if they just did
         self.settings: dict[str, Any] = {
             "name": name,
             "backbone": backbone,
@@ -117,8 +118,10 @@ class TrainedEncoder(nn.Module):
     def __init__(self, model: HierMatch) -> None:
         super().__init__()
         self.model = model
-        self.framing, self.num_features = Framing(model.image_shape), model.classifier.num_features
+        self.framing = Framing(model.image_shape, "crop" if model.keep_ratio else "stretch")
+        self.num_features = model.classifier.num_features
         self.views = [self.num_features]
 
     def forward(self, images: Tensor) -> Tensor:
+        self.model.classifier.suit(images.device)
         return self.model.classifier.embed(self.model.data_preprocessor.for_test(images))

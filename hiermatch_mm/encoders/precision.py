@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
-from hiermatch_mm.devices import has_bfloat16
+from hiermatch_mm.devices import has_bfloat16, is_out_of_memory
 
 _COSINE, _CHECKED = 0.9993, 2  # stricter than the 0.999 that is promised, since only a few images are compared
 _EXACT_LAYERS = 3
@@ -35,8 +35,10 @@ class CheckedPrecision:
             return self.encoder(images)
         try:
             features = self._in_16_bits(images)
-        except RuntimeError:  # an operation that the device lacks in this type
-            self.dtype = None
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise
+            self.dtype = None  # the device lacks an operation in this type
             return self(images)
         if not self._is_checked:
             self._is_checked = True

@@ -15,7 +15,7 @@ from hiermatch_mm.encoders.encoder import Encoder
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.files import read_json
 from hiermatch_mm.images.framing import Framing
-from hiermatch_mm.models.backbones.hub import TIMM_WEIGHTS, model_file
+from hiermatch_mm.models.backbones.hub import TIMM_WEIGHTS, model_file, revision_of
 from hiermatch_mm.registry import SCOPE
 
 _SIDE = 224
@@ -68,6 +68,7 @@ def load_encoder(settings: EncoderSettings) -> tuple[Encoder, TextSide | None]:
         for part in (encoder.backbone, encoder.neck):
             if init_weights := getattr(part, "init_weights", None):
                 init_weights()
+    encoder.revision = revision_of(text.weights if text else getattr(encoder.backbone, "loaded_from", None))
     return encoder.eval(), text
 
 
@@ -91,7 +92,7 @@ def _describe(settings: EncoderSettings) -> tuple[dict[str, Any], TextSide | Non
 
     place = name.removeprefix("hf-hub:") if name.startswith("hf-hub:") else Path(name).expanduser()
     title = "a local model" if isinstance(place, Path) else place  # a saved model holds no folder's name
-    file = model_file(place, CLIP_CONFIG, "config.json")
+    file = model_file(place, CLIP_CONFIG, "config.json", any_will_do=False)
     config = read_json(file) if file else None
     if file and file.name == CLIP_CONFIG:
         return published_clip(title, place, config, size, **source)

@@ -1,6 +1,7 @@
-"""What mmengine 0.10.7 needs to run on Python 3.14."""
+"""What mmengine 0.10.7 needs to run on Python 3.14, and on the CPU of a machine with GPUs."""
 
 import importlib.util
+import os
 import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,3 +22,14 @@ def lend_find_loader() -> Iterator[None]:
     finally:
         if missing:
             del vars(pkgutil)["find_loader"]
+
+
+@contextmanager
+def as_first_local_rank() -> Iterator[None]:
+    """mmengine names a log after its process's GPU, and fails if a run on the CPU has more processes than GPUs."""
+    local_rank = os.environ.pop("LOCAL_RANK", None)
+    try:
+        yield
+    finally:
+        if local_rank is not None:
+            os.environ["LOCAL_RANK"] = local_rank

@@ -1,5 +1,7 @@
 """Choosing the device to train on, and compiling only where that does."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +15,7 @@ from hiermatch_mm.errors import HierMatchError, blame, did_you_mean, first_line,
 
 def training_device(name: str | None) -> torch.device:
     device = choose_device(name)
-    require(device.type in ("cpu", "cuda"), f"Training runs on cpu or cuda, not on {name}.")
+    require(device.type in ("cpu", "cuda", "mps"), f"Training runs on cpu, cuda or mps, not on {name}.")
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
     return device
@@ -25,6 +27,7 @@ def set_up_model(model: HierMatch, cfg: Config, device: torch.device, compiling:
         names, modules = cfg.get(key) or (), dict(model.named_modules())
         for name in {names} - modules.keys() if isinstance(names, str) else set(names) - modules.keys():
             raise HierMatchError(f"{key}: the model has no part '{name}'. {did_you_mean(name, modules)}")
+    model.classifier.suit(device)
     amp = wants_amp(cfg, device.type)
     model.classifier.amp_in_training = amp and not (device.type == "cpu" and strides_over_one_pixel(model))
     options = compiling if isinstance(compiling, dict) else {}
@@ -33,6 +36,21 @@ def set_up_model(model: HierMatch, cfg: Config, device: torch.device, compiling:
     if compiling:
         model.classifier.compile(**options)
     return None
+
+
+@contextmanager
+def sync_batch_norm(model: torch.nn.Module, cfg: Config) -> Iterator[None]:
+    """Apply `sync_bn` in place, and hide it from mmengine, whose conversion drops the activations in timm's layers."""
+    if wanted := cfg.get("sync_bn"):
+        from timm.layers import convert_sync_batchnorm
+
+        convert_sync_batchnorm(model)
+        cfg.sync_bn = None
+    try:
+        yield
+    finally:
+        if wanted:
+            cfg.sync_bn = wanted
 
 
 def cannot_compile(device: torch.device, options: dict[str, Any]) -> str | None:

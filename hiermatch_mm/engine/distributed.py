@@ -3,6 +3,7 @@
 import gc
 import os
 import subprocess
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -12,8 +13,9 @@ from mmengine.config import Config
 from mmengine.dist import get_rank, get_world_size
 from torch import distributed as dist
 
+from hiermatch_mm.devices import named_device, unusable_card
 from hiermatch_mm.engine.device import training_device
-from hiermatch_mm.errors import HierMatchError, require
+from hiermatch_mm.errors import HierMatchError, Notice, require
 
 T = TypeVar("T")
 _host_groups: list[Any] = []
@@ -28,6 +30,8 @@ def start(cfg: Config) -> None:
 
     mmengine's own `init_dist` selects a GPU even if there is none.
     """
+    if (cfg.get("randomness") or {}).get("deterministic"):  # cuBLAS reads this as it starts
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     launcher, settings = cfg.get("launcher") or "none", (cfg.get("env_cfg") or {}).get("dist_cfg") or {}
     require(launcher in ("none", "pytorch", "slurm"), f"launcher must be none, pytorch or slurm, not '{launcher}'.")
     if launcher == "none":
@@ -49,8 +53,15 @@ def start(cfg: Config) -> None:
     script = "slurm_train.sh" if launcher == "slurm" else "dist_train.sh"
     require(not missing, f"--launcher {launcher} needs {', '.join(missing)} to be set. Start with tools/{script}.")
     os.environ.setdefault("MASTER_PORT", "29500")
-    require(cfg.get("device") in (None, "cpu", "cuda"), "With a launcher, device must be cpu or cuda.")
-    on_gpus = cfg.get("device") == "cuda" or (cfg.get("device") is None and torch.cuda.is_available())
+    device = named_device(cfg.get("device"))
+    require(device in (None, "cpu", "cuda"), "With a launcher, device must be cpu or cuda.")
+    on_gpus = device == "cuda" or (device is None and torch.cuda.is_available())
+    if device is None and not on_gpus:
+        require(not (cause := unusable_card()), f"{cause} To run these processes on the CPU, add --device cpu.")
+        if os.environ["RANK"] == "0":
+            message = f"There is no CUDA GPU, so the {os.environ['WORLD_SIZE']} processes run on the CPU."
+            warnings.warn(message, Notice, stacklevel=1)
+        cfg.device = "cpu"
     if on_gpus:
         local_rank, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
         require(local_rank < gpus, f"Process {local_rank} of this node has no GPU: it can see {gpus}.")

@@ -22,7 +22,7 @@ class CpuSettings:
 
 def wants_amp(cfg: Config, device_type: str) -> bool:
     """Whether this device should train in bfloat16. Unlike `model.amp`, that is not saved with the model."""
-    section = "gpu" if device_type == "cuda" else "cpu"
+    section = "cpu" if device_type == "cpu" else "gpu"
     return (cfg.get(section) or {}).get("amp", False) and has_bfloat16(device_type)
 
 

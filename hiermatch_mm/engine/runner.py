@@ -3,7 +3,7 @@
 import copy
 import logging
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,8 @@ from hiermatch_mm.datasets.loader import BatchLoader, LoaderSettings
 from hiermatch_mm.datasets.loading import load_data
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.base import BaseRunner
-from hiermatch_mm.engine.compat import lend_find_loader
-from hiermatch_mm.engine.device import set_up_model, training_device
+from hiermatch_mm.engine.compat import as_first_local_rank, lend_find_loader
+from hiermatch_mm.engine.device import set_up_model, sync_batch_norm, training_device
 from hiermatch_mm.engine.gpu import apply_gpu_settings
 from hiermatch_mm.engine.hooks.choice import choose_hooks, work_folder
 from hiermatch_mm.engine.metric import HierarchicalAccuracy
@@ -78,7 +78,8 @@ class HierMatchRunner(BaseRunner):
         name, number = cfg.get("experiment_name") or Path(cfg.filename or "run").stem, next(_runners)
         self.compile_cfg = cfg.pop("compile", None)  # mmengine would compile the optimizer step too
         arguments |= {"default_scope": SCOPE, "experiment_name": f"{name}-{number}" if number else name, "cfg": cfg}
-        facts = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
+        facts: dict[str, Any] = {"hierarchy": self.data.hierarchy, "image_shape": self.data.train.images.shape}
+        facts |= {"whole_tree": self.data.whole_tree, "keep_ratio": self.data.train.keep_ratio}
         try:
             super().__init__(cfg.to_dict()["model"] | facts, cfg.work_dir, **arguments)
             with blame("visualizer"):
@@ -109,6 +110,10 @@ class HierMatchRunner(BaseRunner):
             lambda: next(name for name in names if not (self.folder.path / name).exists())
         )
 
+    def build_logger(self, *args: Any, **kwargs: Any) -> Any:
+        with as_first_local_rank() if self.device.type == "cpu" else nullcontext():
+            return super().build_logger(*args, **kwargs)
+
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Send the pages of environment and config to the log file only."""
         self.console = self.logger.handlers[0]
@@ -131,7 +136,8 @@ class HierMatchRunner(BaseRunner):
         if self.cfg.get("find_unused_parameters") is None and list(model.algorithm.parameters()):
             self.cfg.find_unused_parameters = True  # an algorithm may not use its own at every step
         if self.device.type == "cuda":
-            return super().wrap_model(model_wrapper_cfg, model)
+            with sync_batch_norm(model, self.cfg):
+                return super().wrap_model(model_wrapper_cfg, model)
         require(not self.cfg.get("sync_bn"), "sync_bn needs GPUs: PyTorch has no SyncBatchNorm for the CPU.")
         require(model_wrapper_cfg is None, "model_wrapper_cfg needs GPUs.")
         unused = bool(self.cfg.get("find_unused_parameters"))

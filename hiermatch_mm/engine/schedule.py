@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from hiermatch_mm.engine.base import BaseRunner
 from hiermatch_mm.engine.compat import lend_find_loader
 from hiermatch_mm.errors import blame, require
+from hiermatch_mm.optim.schedulers import step_through
 from hiermatch_mm.registry import PARAM_SCHEDULERS
 
 _STOCK_LOOPS = {
@@ -51,6 +54,15 @@ def build_optimization(runner: BaseRunner) -> None:
             runner.param_schedulers = runner.build_param_scheduler(parts)
         adaptive = any(getattr(part, "need_val_args", False) for part in runner.param_schedulers)
         require(not adaptive, "A param_scheduler that follows validation scores cannot be resumed, and is not offered.")
+
+
+def planned_rates(runner: BaseRunner) -> np.ndarray:
+    """Return `[steps, parameter groups]`: the rates that a fresh runner would train with. This uses it up."""
+    build_optimization(runner)
+    rates = []
+    for _ in step_through(runner.param_schedulers or (), runner.max_iters, runner.train_loop.epoch_length):
+        rates.append([group["lr"] for group in runner.optim_wrapper.optimizer.param_groups])
+    return np.array(rates)
 
 
 def _schedule(runner: BaseRunner, settings: dict[str, Any]) -> dict[str, Any]:

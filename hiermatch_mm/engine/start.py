@@ -11,6 +11,7 @@ from hiermatch_mm.artifacts.work_folder import WorkFolder
 from hiermatch_mm.datasets import LabelSplit
 from hiermatch_mm.engine import distributed
 from hiermatch_mm.engine.base import BaseRunner
+from hiermatch_mm.engine.in_force import with_defaults
 from hiermatch_mm.engine.state import require_resumable
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.outputs import Output
@@ -63,7 +64,7 @@ def settings_files(
 ) -> dict[Path, Callable[[], bytes]]:
     """Return the files that say how a run was set up, except those that it was started from."""
     name = Path(cfg.filename or "config.py").with_suffix(".py").name
-    files = {folder.path / name: lambda: (cfg.pretty_text + extra).encode()}
+    files = {folder.path / name: lambda: (with_defaults(cfg).pretty_text + extra).encode()}
     if split is not None:
         files[folder.split] = split.serialise
     sources = [path for path in (cfg.filename, *config_files(cfg), (cfg.get("split") or {}).get("file")) if path]

@@ -26,6 +26,7 @@ def describe(runner: BaseRunner) -> dict[str, Any]:
         "seed": runner.cfg.randomness.seed,
         "hierarchy": model.hierarchy.to_dict(),
         "image_shape": model.image_shape,
+        **({"keep_ratio": True} if model.keep_ratio else {}),
         "model": cfg["model"] | {"data_preprocessor": preprocessing | model.data_preprocessor.statistics},
         "files": runner.first_files,
         "labels": describe_labels(runner.data),

@@ -61,7 +61,7 @@ class FittedModel:
 def _pseudo_label(
     classify: Classify, examples: Examples, indices: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
-    """Yield a sample of the indices in batches, with their features and likeliest finest classes within their labels."""
+    """Yield a sample of the indices in batches, with their features and likeliest classes within their labels."""
     decoder, sample = Decoder(examples.labels.hierarchy), np.sort(rng.permutation(indices)[:_PSEUDO_LABELLED])
     for some, features in in_batches(examples.features.__getitem__, sample):
         given = torch.from_numpy(examples.labels.values[sample[some]])

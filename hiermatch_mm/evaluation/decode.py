@@ -25,11 +25,7 @@ class Decoder(nn.Module):
 
     def forward(self, log_probs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Map `[n, finest classes]` to paths `[n, levels]` and probabilities `[n, classes]` per level."""
-        probs = log_probs.exp()
-        coarser = [
-            probs.new_zeros(probs.shape[0], classes).scatter_add(1, self.lineages[:, level].expand_as(probs), probs)
-            for level, classes in enumerate(self.sizes[:-1])
-        ]
+        *coarser, probs = self.marginals(log_probs)
         if self.top_down and coarser:
             chosen = coarser[0].argmax(dim=1, keepdim=True)
             for level, of_level in enumerate(coarser[1:], start=1):
@@ -37,6 +33,25 @@ class Decoder(nn.Module):
                 chosen = torch.where(is_child, of_level, -1).argmax(dim=1, keepdim=True)
             log_probs = torch.where(self.lineages[:, -2] == chosen, log_probs, -torch.inf)
         return self.lineages[log_probs.argmax(dim=1)], [*coarser, probs]
+
+    def marginals(self, log_probs: Tensor) -> list[Tensor]:
+        """Return the probabilities `[n, classes]` of every level."""
+        probs = log_probs.exp()
+        coarser = [
+            probs.new_zeros(probs.shape[0], classes).scatter_add(1, self.lineages[:, level].expand_as(probs), probs)
+            for level, classes in enumerate(self.sizes[:-1])
+        ]
+        return [*coarser, probs]
+
+    def risks(self, log_probs: Tensor) -> Tensor:
+        """Return `[n, finest classes]`: the expected tree distance of predicting each (Karthik et al., 2021).
+
+        That distance counts the levels at which the ancestors differ, so no table of all pairs of classes is needed.
+        """
+        risks = torch.zeros_like(log_probs)
+        for probs, ancestors in zip(self.marginals(log_probs), self.lineages.T, strict=True):
+            risks += 1 - probs[:, ancestors]
+        return risks
 
     def under(self, labels: Tensor) -> Tensor:
         """Return `[n, finest classes]`: whether the class lies under each label `[n, levels]`."""

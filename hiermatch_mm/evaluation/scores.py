@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from hiermatch_mm.evaluation.decode import Decoder
-from hiermatch_mm.evaluation.folds import Classify, Features, predict
-from hiermatch_mm.structures import UNKNOWN, Hierarchy, LabelTable
+from hiermatch_mm.structures import UNKNOWN, Hierarchy
 
 
 class Scores:
@@ -24,10 +23,14 @@ class Scores:
         self.counts = [torch.zeros(3, classes, dtype=torch.int64) for classes in hierarchy.sizes]
         self.distance = torch.zeros((), dtype=torch.int64)
 
-    def add(self, log_probs: Tensor, labels: Tensor) -> None:
-        """Count finest-level log-probabilities `[n, classes]` against labels `[n, levels]`."""
+    def add(self, log_probs: Tensor, labels: Tensor, predicted: Tensor | None = None) -> None:
+        """Count finest-level log-probabilities `[n, classes]` against labels `[n, levels]`.
+
+        `predicted` `[n]` takes the place of the decoder's finest classes.
+        """
         labels = labels.cpu()
         paths, probs = self.decoder(log_probs.float().cpu())
+        paths = paths if predicted is None else self.decoder.lineages[predicted]
         for level, counts in enumerate(self.counts):
             known = labels[:, level] != UNKNOWN
             truth, answer = labels[known, level], paths[known, level]
@@ -65,11 +68,3 @@ class Scores:
         deepest = [*found.values()][-1] if self.counts[-1].any() else {}
         by_level = {f"{level}/{name}": value for level, scores in found.items() for name, value in scores.items()}
         return deepest | {name: value for name, value in by_level.items() if not name.endswith("/tree_distance")}
-
-
-def score(classify: Classify, features: Features, labels: LabelTable, top_down: bool) -> dict[str, float]:
-    """Return what `Scores.result` gives for all of these images."""
-    scores = Scores(labels.hierarchy, top_down)
-    for some, log_probs in predict(classify, features, np.arange(len(labels))):
-        scores.add(log_probs, torch.from_numpy(labels.values[some]))
-    return scores.result()

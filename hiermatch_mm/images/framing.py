@@ -36,6 +36,9 @@ class Framing:
     def side(self) -> int:
         return max(self.shape[1:])
 
+    def _position(self) -> float:
+        return 0.5
+
     def apply(self, image: Image.Image) -> np.ndarray:
         """Convert an RGB or grey image to uint8 `shape`."""
         channels, size, source = self.shape[0], np.array(self.shape[:0:-1]), np.array(image.size)
@@ -44,7 +47,7 @@ class Framing:
             scale = (max if self.mode == "crop" else min)(scaled / source)
             scaled = np.floor(source * scale + 1e-6).clip(min=1)
         kept = np.minimum(scaled, size)
-        start = ((scaled - kept) / 2).round()
+        start = ((scaled - kept) * self._position()).round()
         # Only the part that is kept is resized: all of a panorama could be enormous.
         box = np.concatenate([start * source / scaled, np.minimum((start + kept) * source / scaled, source)])
         resample = Image.Resampling[self.filter.upper()]
@@ -54,3 +57,13 @@ class Framing:
             ground.paste(image, tuple(((size - kept) // 2).astype(int).tolist()))
             image = ground
         return np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+
+
+@dataclass(frozen=True)
+class ShiftedFraming(Framing):
+    """Cuts at `position` along the side that is too long, from 0 to 1, and not from the centre."""
+
+    position: float = 0.5
+
+    def _position(self) -> float:
+        return self.position

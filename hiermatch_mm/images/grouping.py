@@ -90,7 +90,8 @@ def _report_copies(catalogue: Catalogue, pairs: np.ndarray) -> None:
     parts, problems = catalogue.parts, catalogue.problems
     problems.errors += [
         f"{named(row)} in {PARTS[parts[row]]} is the same file as {named(first)} in {PARTS[parts[first]]}, "
-        "which would inflate the score. Remove one of them."
+        "which would inflate the score. Remove one of them, or for a benchmark whose splits must stay, set "
+        "dataset.find_groups=False."
         for row, first in pairs[parts[pairs[:, 0]] != parts[pairs[:, 1]]].tolist()
     ]
     one, other = catalogue.labels.values[pairs.T]

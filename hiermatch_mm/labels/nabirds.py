@@ -22,7 +22,7 @@ def read_nabirds(root: Path) -> Records:
     """
     is_flat = not (root / "hierarchy.txt").exists()
     names, parents, files, labels, in_training = (
-        {} if is_flat and name == "hierarchy.txt" else _pairs(root / name) for name in FILES
+        {} if is_flat and name == "hierarchy.txt" else read_pairs(root / name) for name in FILES
     )
     classes: dict[str, Cells] = {key: (re.sub(r"^\d+\.", "", name),) for key, name in names.items() if is_flat}
     for leaf in sorted(parents.keys() - set(parents.values())):
@@ -44,7 +44,8 @@ def read_nabirds(root: Path) -> Records:
     )
 
 
-def _pairs(path: Path) -> dict[str, str]:
+def read_pairs(path: Path) -> dict[str, str]:
+    """Read lines of an id, a space and a value."""
     require(path.is_file(), f"There is no {path}. Unpack the whole dataset into {path.parent}.")
     pairs = {}
     for number, line in enumerate(decode(path, read_limited(path)).splitlines(), start=1):

@@ -7,6 +7,7 @@ import torch
 from mmengine.model import BaseModule
 from torch import Tensor
 
+from hiermatch_mm.devices import has_bfloat16
 from hiermatch_mm.models.backbones.pooling import build_backbone, pooled
 from hiermatch_mm.models.backbones.weights import is_pretrained
 from hiermatch_mm.registry import MODELS
@@ -22,10 +23,11 @@ class Classifier(BaseModule):
         head: Built with `in_features` and `hierarchy`.
         input_shape: The shape of one input, from which the number of features is found.
         neck: Applied to the backbone's output, as in mmpretrain.
-        amp: Run the backbone in bfloat16. The head always runs in float32.
+        amp: Run the backbone in bfloat16, on hardware that has it. The head always runs in float32.
         lift_rare: In evaluation, divide each finest class's probability by its share of the images
             to this power (logit adjustment). That trades overall for per-class accuracy.
         average_mirror: In evaluation, average the features of an image and its mirror image, at twice the cost.
+        peft: `LoRA` or `LastBlocks`, to train only a small part of the backbone.
 
     Attributes:
         amp_in_training: As `amp`, but for training alone, so that scores are those of the saved model.
@@ -43,12 +45,15 @@ class Classifier(BaseModule):
         amp: bool = False,
         lift_rare: float = 0.0,
         average_mirror: bool = False,
+        peft: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.amp, self.lift_rare, self.average_mirror = amp, lift_rare, average_mirror
         self.amp_in_training = False
         self.register_buffer("log_shares", torch.zeros(hierarchy.sizes[-1]), persistent=lift_rare != 0)
         self.backbone, self.neck, self.num_features = build_backbone(backbone, neck, input_shape)
+        example = torch.zeros(1, *input_shape)
+        self.peft = peft and MODELS.build(peft, default_args={"backbone": self.backbone, "example": example})
         self.head = MODELS.build(head, default_args={"in_features": self.num_features, "hierarchy": hierarchy})
         for parameter in self.parameters():
             if parameter.ndim == 4:
@@ -56,6 +61,10 @@ class Classifier(BaseModule):
 
     def prepare(self, labels: LabelTable) -> None:
         self.log_shares.copy_(torch.from_numpy(labels.class_shares()[-1]).log())
+
+    def suit(self, device: torch.device) -> None:
+        """Give up `amp` on hardware that would emulate bfloat16, which is several times slower than float32."""
+        self.amp = self.amp and has_bfloat16(device.type)
 
     def pretrained_parameters(self) -> list[Tensor]:
         """Return the parameters that `init_weights` reads from a file."""

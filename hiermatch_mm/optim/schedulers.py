@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from mmengine.optim import _ParamScheduler
@@ -86,12 +87,26 @@ class CosineLR(_ParamScheduler):
 
 def advance(schedulers: Sequence[_ParamScheduler], steps: int, epoch_length: int = 1) -> None:
     """Take new schedules to a step, so that a resumed run has the rates that its config gives there."""
+    if len(schedulers) == 1 and type(schedulers[0]) is CosineLR and not schedulers[0].by_epoch:
+        with _without_an_optimizer_step():
+            schedulers[0].skip(steps)
+    elif schedulers:
+        for _ in step_through(schedulers, steps, epoch_length):
+            pass
+
+
+def step_through(schedulers: Sequence[_ParamScheduler], steps: int, epoch_length: int) -> Iterator[None]:
+    """Move the schedules as a run would, and pause where it would take each step."""
+    with _without_an_optimizer_step():
+        for step in range(1, steps + 1):
+            yield
+            for by_epoch in (False, True) if step % epoch_length == 0 else (False,):
+                for scheduler in (part for part in schedulers if part.by_epoch == by_epoch):
+                    scheduler.step()
+
+
+@contextmanager
+def _without_an_optimizer_step() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `scheduler.step")
-        if len(schedulers) == 1 and type(schedulers[0]) is CosineLR and not schedulers[0].by_epoch:
-            schedulers[0].skip(steps)
-        elif schedulers:
-            for step in range(1, steps + 1):
-                for by_epoch in (False, True) if step % epoch_length == 0 else (False,):
-                    for scheduler in (part for part in schedulers if part.by_epoch == by_epoch):
-                        scheduler.step()
+        yield

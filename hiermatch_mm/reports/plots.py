@@ -110,8 +110,12 @@ def _figure(panels: int) -> tuple[Figure, list[Axes]]:
 
 
 def _encode(figure: Figure) -> str:
+    return base64.b64encode(as_png(figure)).decode()
+
+
+def as_png(figure: Figure) -> bytes:
     content = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a level's name in a script that the font lacks
         figure.savefig(content, format="png", dpi=130)
-    return base64.b64encode(content.getvalue()).decode()
+    return content.getvalue()

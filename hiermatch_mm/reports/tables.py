@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+_NOT_LISTED = ("top1", "top5", "mean_class", "tree_distance", "margin", "own_head")
+
 
 def print_scores(parts: Mapping[str, Mapping[str, Any]]) -> None:
     """Print one row per part (such as "val" or "test") and level, and then the numbers of other metrics."""
@@ -22,7 +24,9 @@ def print_scores(parts: Mapping[str, Mapping[str, Any]]) -> None:
             images = f"{metrics[f'{level}/images']:,}"
             table.add_row(part, Text(level), images, *scores, "" if distance is None else f"{distance:.2f}")
         for name, value in metrics.items():
-            if isinstance(value, float) and (not levels or name.rpartition("/")[0] not in ("", *levels)):
+            prefix, _, own = name.rpartition("/")
+            is_left_out = levels and prefix in ("", *levels) and own in _NOT_LISTED
+            if isinstance(value, float) and not is_left_out and not own.startswith("tree_distance@"):
                 others.append(f"{part} {name}: {value:.2f}")
     if table.rows:
         Console().print(table)

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from mmpretrain.datasets import BaseDataset
 from mmpretrain.datasets.categories import CUB_CATEGORIES
+from mmpretrain.registry import DATASETS as THEIRS
 
 from hiermatch_mm.datasets import MMPretrainDataset
 from hiermatch_mm.errors import HierMatchError
@@ -70,3 +73,20 @@ def test_cub():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(HierMatchError, match=message):
         MMPretrainDataset(dict(type="CustomDataset", **settings), "tree.csv").load()
+
+
+def test_a_dataset_that_holds_its_images_in_memory():
+    images = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
+
+    @THEIRS.register_module(force=True)
+    class InMemory(BaseDataset):
+        METAINFO = {"classes": ("lynx", "wolf", "lion")}
+
+        def load_data_list(self):
+            return [dict(img=images[at], gt_label=at % 3) for at in range(12) if (at > 8) == self.test_mode]
+
+    Path("classes.csv").write_text("family,species\ncats,lynx\ndogs,wolf\ncats,lion\n")
+    train = dict(type="InMemory", ann_file="")
+    data = MMPretrainDataset(train, "classes.csv", test=train | {"test_mode": True}).load()
+    assert np.array_equal(np.stack(data.train.pictures() + data.test.pictures()), images)
+    assert [data.test.labels.path(row) for row in range(3)] == [("cats", "lynx"), ("dogs", "wolf"), ("cats", "lion")]

@@ -36,7 +36,12 @@ def test_over_whole_passes_each_image_weighs_one_over_its_pool(per_depth, per_le
 def test_only_much_rarer_classes_are_drawn_more_often():
     classes = np.repeat([0, 1, 2, 3], [100, 26, 25, 1])
     data = ImageSet(ArrayImages(np.zeros((152, 1, 1, 1), np.uint8)), LabelTable.from_finest(tree(4), classes))
-    assert np.bincount(classes[HierarchicalSampler(data, 186).plan(0).indices]).tolist() == [100, 26, 50, 10]
+    assert np.bincount(classes[HierarchicalSampler(data, 186, balance=0.5).plan(0).indices]).tolist() == [
+        100,
+        26,
+        50,
+        10,
+    ]
 
 
 def test_a_plan_depends_on_seed_step_and_rank_alone():

@@ -90,7 +90,8 @@ def test_a_download_is_announced_with_its_size_before_it_starts(monkeypatch, cap
             raise huggingface_hub.errors.EntryNotFoundError("no")
         return SimpleNamespace(size=605_000_000 if url.endswith(".bin") else 500)
 
-    def download(repository, name):
+    def download(repository, name, revision):
+        metadata(name)
         said.append(capsys.readouterr().err)
         return f"{folder}/{name}"
 

@@ -99,4 +99,9 @@ def test_resident_images_and_a_compiled_network_change_nothing(run):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_every_gpu_setting_on_a_gpu(run):
     settings = dict(amp=True, compile=True, resident=True, cudnn_benchmark=True)
-    assert run(options={"gpu": settings, "train_cfg.max_iters": 80, "train_cfg.val_interval": 40})["test"]["top1"] > 85
+    assert (
+        run(options={"device": "cuda", "gpu": settings, "train_cfg.max_iters": 80, "train_cfg.val_interval": 40})[
+            "test"
+        ]["top1"]
+        > 85
+    )

@@ -86,6 +86,7 @@ def test_without_a_c_compiler_the_network_runs_uncompiled_and_says_so(tmp_path):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a card that cannot compute")
 def test_a_card_that_cannot_compute_is_passed_over_unless_it_is_asked_for(run, monkeypatch, capsys):
+    monkeypatch.delenv("HIERMATCH_DEVICE")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)  # every kernel then fails
     with pytest.warns(Notice, match="Running on the CPU instead"):
         assert hiermatch_mm.Predictor(FIXTURES / "model_v1").device.type == "cpu"

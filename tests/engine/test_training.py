@@ -168,5 +168,5 @@ def test_a_checkpoint_of_another_model_or_hierarchy_is_refused(run):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("amp", [{}, {"model.amp": True}, {"optim_wrapper.type": "AmpOptimWrapper"}])
 def test_on_a_gpu(run, amp):
-    assert run(options=LONGER | amp)["test"]["top1"] > 85
+    assert run(options=LONGER | amp | {"device": "cuda"})["test"]["top1"] > 85
     assert torch.cuda.max_memory_allocated() > 0

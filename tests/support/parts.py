@@ -2,8 +2,8 @@
 
 import itertools
 import json
+import mmap
 import os
-import resource
 import signal
 from pathlib import Path
 
@@ -128,6 +128,8 @@ class Fault(Hook):
         elif self.action == "nan_gradient":
             next(head.parameters()).register_hook(lambda gradient: gradient * float("nan"))
         elif self.action in ("disk_full", "die_in_write"):
+            import resource  # which Windows lacks
+
             # The kernel refuses a write past this size, or kills the writer.
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN if self.action == "disk_full" else signal.SIG_DFL)
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -152,7 +154,7 @@ class Record(Hook):
                     "seed": data_batch.plan.seed,
                     "progress": data_batch.plan.progress,
                     "lr": runner.optim_wrapper.param_groups[0]["lr"],
-                    "megabytes": pages * resource.getpagesize() / 1e6,
+                    "megabytes": pages * mmap.PAGESIZE / 1e6,
                     "state": [buffer.tolist() for buffer in runner.module.algorithm.buffers()],
                     "teacher": runner.module.teacher and [part.tolist() for part in runner.module.teacher.parameters()],
                 }

@@ -52,7 +52,7 @@ class SafeCheckpointHook(CheckpointHook):
         )
         require(is_local, "Checkpoints must go to a local folder, where they can be renamed into place once whole.")
         names = [save_best] if isinstance(save_best, str) else list(save_best or ())
-        less = kwargs.get("less_keys") or ("loss", "tree_distance")
+        less = kwargs.get("less_keys") or ("loss", "tree_distance", "inconsistency")
         less = [less] if isinstance(less, str) else less
         rule = kwargs.pop("rule", None) or ["less" if any(key in name for key in less) else "greater" for name in names]
         with blame("The checkpoint hook"):

@@ -80,7 +80,7 @@ class LevelLoggerHook(LoggerHook):
     def _report(self, runner: Runner, stage: str, metrics: dict[str, Any]) -> None:
         """Show top-1 for each level, and all other numbers in full."""
         numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
-        levels, digits = runner.data.hierarchy.levels, runner.log_processor.num_digits
+        levels, digits = (runner.data.whole_tree or runner.data.hierarchy).levels, runner.log_processor.num_digits
         shown = [name for name in numbers if name.rpartition("/")[0] not in levels or name.endswith("/top1")]
         text = "  ".join(f"{name}: {numbers[name]:.{digits}f}" for name in shown if name != "images")
         runner.logger.info(f"Iter({stage}) {text}")

@@ -66,7 +66,7 @@ class TimmBackbone(nn.Module):
             "num_classes": 0,
             "drop_path_rate": drop_path_rate,
         }
-        self._repository = published.hf_hub_id and published.hf_hub_id
+        self._repository = published.hf_hub_id
         self._files = (published.hf_hub_filename,) if published.hf_hub_filename else TIMM_WEIGHTS
         if published.fixed_input_size:
             self._arguments["img_size"] = tuple(input_shape[1:])
@@ -123,6 +123,7 @@ class TimmBackbone(nn.Module):
                     not (is_random and torch.equal(found, start)), f"The weights of {self.name} lack {name}. {remedy}"
                 )
         self.model.load_state_dict(loaded.state_dict())
+        self.loaded_from = source.get("pretrained_cfg_overlay", {}).get("file")
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model(images)

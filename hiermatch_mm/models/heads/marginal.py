@@ -23,11 +23,11 @@ class MarginalHead(nn.Module):
             self.classifier(features).log_softmax(dim=1, dtype=torch.promote_types(features.dtype, torch.float32))
         ]
         for level in range(len(self.sizes) - 1, 0, -1):
-            levels.insert(0, _sum_siblings(levels[0], getattr(self, f"parents_{level}"), self.sizes[level - 1]))
+            levels.insert(0, sum_siblings(levels[0], getattr(self, f"parents_{level}"), self.sizes[level - 1]))
         return levels
 
 
-def _sum_siblings(log_probs: Tensor, parents: Tensor, size: int) -> Tensor:
+def sum_siblings(log_probs: Tensor, parents: Tensor, size: int) -> Tensor:
     """A log-sum-exp per parent. Each is shifted by its own largest child, so none underflows."""
     index = parents.expand_as(log_probs)
     empty = log_probs.new_zeros(log_probs.shape[0], size)

@@ -1,0 +1,3 @@
+_base_ = "../hiermatch/fixmatch_resnet50_cub.py"
+
+split = dict(budget=(0.1,))

@@ -1,0 +1,3 @@
+_base_ = "../hiermatch/fixmatch_resnet50_semi-inat.py"
+
+split = dict(budget=(1.0,))

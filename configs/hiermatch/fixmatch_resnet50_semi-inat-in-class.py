@@ -1,0 +1,3 @@
+_base_ = "fixmatch_resnet50_semi-inat.py"
+
+dataset = dict(out_of_class=False)

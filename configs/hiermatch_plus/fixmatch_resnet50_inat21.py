@@ -1,0 +1,7 @@
+# The parts that won on CIFAR-100 on a CPU. They have not been tuned here.
+_base_ = "../hiermatch/fixmatch_resnet50_inat21.py"
+
+model = dict(
+    head=dict(type="MarginalHead"),
+    algorithm=dict(threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+)
