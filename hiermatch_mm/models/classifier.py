@@ -55,9 +55,7 @@ class Classifier(BaseModule):
         example = torch.zeros(1, *input_shape)
         self.peft = peft and MODELS.build(peft, default_args={"backbone": self.backbone, "example": example})
         self.head = MODELS.build(head, default_args={"in_features": self.num_features, "hierarchy": hierarchy})
-        for parameter in self.parameters():
-            if parameter.ndim == 4:
-                parameter.data = parameter.data.to(memory_format=torch.channels_last)
+        _to_channels_last(self)
 
     def prepare(self, labels: LabelTable) -> None:
         self.log_shares.copy_(torch.from_numpy(labels.class_shares()[-1]).log())
@@ -95,3 +93,19 @@ class Classifier(BaseModule):
         if self.lift_rare and not self.training:
             levels = [*levels[:-1], (levels[-1] - self.lift_rare * self.log_shares).log_softmax(dim=1)]
         return levels
+
+
+def _to_channels_last(network: torch.nn.Module) -> None:
+    """A strided 1 x 1 convolution of under 8 channels stays as it is, since on an AVX2 processor PyTorch 2.14
+    corrupts memory in its channels-last gradient."""
+    for layer in network.modules():
+        if not isinstance(layer, torch.nn.Conv2d):
+            continue
+        if layer.kernel_size == (1, 1) and max(layer.stride) > 1 and layer.in_channels < 8:
+            layer.register_forward_pre_hook(_contiguous)
+        else:
+            layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+
+
+def _contiguous(layer: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].contiguous()

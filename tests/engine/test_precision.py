@@ -17,11 +17,13 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="`cpu` applies
         ({"cpu.amp": True}, True, {(True, torch.bfloat16), (False, torch.float32)}),
         ({"cpu.amp": True}, False, {(True, torch.float32), (False, torch.float32)}),
         ({"gpu.amp": True}, True, {(True, torch.float32), (False, torch.float32)}),
-        ({"model.amp": True}, False, {(True, torch.bfloat16), (False, torch.bfloat16)}),
+        ({"model.amp": True}, True, {(True, torch.bfloat16), (False, torch.bfloat16)}),
+        ({"model.amp": True}, False, {(True, torch.float32), (False, torch.float32)}),
     ],
 )
 def test_validation_has_the_precision_of_the_saved_model(monkeypatch, settings, native, expected):
     monkeypatch.setattr(precision, "has_bfloat16", lambda device_type: native)
+    monkeypatch.setattr("hiermatch_mm.models.classifier.has_bfloat16", lambda device_type: native)
     runner, seen = HierMatchRunner(toy_config({"work_dir": "run", "train_cfg.max_iters": 1, **settings})), set()
 
     def watch(model):

@@ -80,6 +80,7 @@ def test_unusual_data_trains(run, branches, budget, algorithm):
 
 def test_rare_classes_are_predicted_and_scored(run):
     options = {"dataset.per_class": [300, 300, 300, 30, 3, 3], "dataset.noise": 10, "split.budget": None}
+    options["train_dataloader.sampler.balance"] = 0.5
     scores = run(options=options | LONGER | {"train_cfg.max_iters": 500, "split.val_size": 0})["test"]
     assert scores["mean_class"] > 90
 
@@ -145,9 +146,10 @@ def test_weight_decay_spares_biases_and_norms_in_two_groups(run):
     assert {group["weight_decay"]: len(group["params"]) for group in groups} == {1e-3: 4, 0: 6}
 
 
-def test_an_mmpretrain_backbone_in_mixed_precision(run):
+@pytest.mark.parametrize("amp", [False, True])
+def test_a_narrow_mmpretrain_backbone_learns(run, amp):
     backbone = dict(type="mmpretrain.ResNet_CIFAR", depth=18, base_channels=4, stem_channels=4)
-    assert run(options=LONGER | {"model.backbone": backbone, "model.amp": True})["test"]["top1"] > 50
+    assert run(options=LONGER | {"model.backbone": backbone, "model.amp": amp})["test"]["top1"] > 50
 
 
 def test_tensorboard_is_one_line(run):
