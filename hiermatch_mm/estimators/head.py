@@ -28,6 +28,7 @@ UNLABELLED_WEIGHTS = (0.25, 0.05, 0.75)
 """The first is the default, and another must beat it on held-out labels by two standard errors."""
 MOST_UNSEEN = 0.2
 """Above this share of classes without a label, held-out labels cannot judge what the unlabelled images teach."""
+_FOR_ONE_CLASS = 112  # components
 _TEMPERATURES = torch.logspace(-1, 2, 7, base=2)
 # Sample sizes, which bound the time and memory of a fit.
 _FOR_AXES, _REFERENCES, _HELD_OUT, _IN_MIXTURE, _IN_MIXTURE_PER_CLASS = 2000, 1000, 400, 50_000, 10
@@ -104,8 +105,7 @@ class HeadFitter:
         prior = self._prior(examples, weights, is_outlier, rng)
         unseen = float(prior[labels.per_class()[-1] == 0].sum() / prior.sum())
         weights[is_outlier] = unseen  # it counts only as far as images may be of classes that have no label
-        # With far more components than images, whitening would leave all of those equally far apart.
-        components = self.settings.components and min(self.settings.components, 4 * len(labels))
+        components = self.settings.components and min(self.settings.components, _most_components(len(labels), prior))
         projection = fit_projection(features, labels, weights, self.views, components, rng)
         shares = evidence.weigh_views(projection, references)
         projection.lengths = shares.sqrt()
@@ -203,6 +203,13 @@ class HeadFitter:
     @property
     def _temperatures(self) -> Tensor:
         return _TEMPERATURES if (given := self.settings.temperature) is None else torch.tensor([float(given)])
+
+
+def _most_components(images: int, prior: Tensor) -> int:
+    """With far more components than images, whitening would leave all of those equally far apart. With far more than
+    the classes need, the likelihoods are too flat to hold out against the shares, and one class takes every image."""
+    classes = torch.special.entr(prior / prior.sum()).sum().exp()
+    return min(4 * images, int(_FOR_ONE_CLASS * classes.sqrt()))
 
 
 def _cautious(temperatures: Tensor, log_likelihoods: Tensor) -> float:

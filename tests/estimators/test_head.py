@@ -164,3 +164,10 @@ def test_any_labels_give_probabilities(seed):
     fitter = replace(HeadFitter([2, 4], names), uses_unlabelled=seed % 3 > 0 or not labels.counts[0])
     probs = fitter.fit(Examples.independent(features, labels))[0](torch.randn(5, 6)).exp()
     assert torch.allclose(probs.sum(dim=1), torch.ones(5))
+
+
+def test_components_follow_the_classes_that_are_likely_to_occur():
+    four, padded = torch.ones(4), torch.cat([torch.ones(4), torch.full((1000,), 1e-6)])
+    assert head._most_components(10_000, four) in (223, 224)
+    assert head._most_components(10_000, padded) < 230
+    assert head._most_components(10, torch.ones(100)) == 40
