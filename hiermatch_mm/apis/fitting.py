@@ -69,7 +69,7 @@ def fit(
         amp: Run a trained backbone in bfloat16. Frozen encoders choose their precision themselves.
         resume: Continue a fit that was stopped.
         overwrite: Replace the model in `out`, once the new one is trained. No other file is touched.
-        device: "cpu", "cuda" or "cuda:N". By default, a GPU if one works.
+        device: "cpu", "cuda", "cuda:N" or "mps". By default, a GPU if one works.
         options: Config settings, as for `--cfg-options`.
     """
     given: dict[str, Any] = {"labels": [_absolute(path) for path in as_list(labels)], "taxonomy": _absolute(taxonomy)}

@@ -4,14 +4,15 @@ Version 1 is a dict of:
 
 - `meta`: `format`, `version`, `iter`, `seed`, `hierarchy`, `image_shape`, `model` (its config,
   with `data_preprocessor`), `labels` (counts and checksums), `labels_per_class`,
-  `train_seconds`, `config`, and perhaps `files` (checksums of the files that the model started from);
+  `train_seconds`, `config`, and perhaps `files` (checksums of the files that the model started from) and
+  `keep_ratio` (whether photos are cropped to `image_shape`, where otherwise they are stretched);
 - `state_dict`: the weights to evaluate, which are the averaged ones in a run with EMA;
 - `training`, except in `best.pth`: `optimizer`, `param_schedulers`, and with EMA `raw_weights`;
 - `held_out` and `meta.val`, in `best.pth`: the predictions and scores on validation images.
 
 Version 2 holds a model on frozen encoders, and is otherwise like a `best.pth`. Its `meta.model` has the
 type "FrozenModel" and each encoder's architecture and preprocessing, and `meta.evidence` says how much
-each encoder and the class names count.
+each encoder and the class names count. `meta.revisions`, if it is there, has the hub commits of their weights.
 
 Version 3 is a finished model of either kind, with what its answers go by:
 

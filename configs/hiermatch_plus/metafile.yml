@@ -1,0 +1,37 @@
+Collections:
+- Name: HierMatch+
+  README: configs/hiermatch_plus/README.md
+Models:
+- Name: hiermatch_plus_fixmatch_convnet_cifar100-cpu
+  In Collection: HierMatch+
+  Config: configs/hiermatch_plus/fixmatch_convnet_cifar100-cpu.py
+  Metadata:
+    Labels: (2,500, 7,500)
+    Source: Measured here
+  Results:
+  - Task: Semi-Supervised Image Classification
+    Dataset: CIFAR-100
+    Metrics:
+      Top 1 Accuracy: 41.2
+- Name: hiermatch_plus_supervised_convnet_cifar100-2min
+  In Collection: HierMatch+
+  Config: configs/hiermatch_plus/supervised_convnet_cifar100-2min.py
+  Metadata:
+    Labels: (2,500, 7,500)
+    Source: Measured here
+  Results:
+  - Task: Semi-Supervised Image Classification
+    Dataset: CIFAR-100
+    Metrics:
+      Top 1 Accuracy: 45.7
+- Name: hiermatch_plus_selftraining_convnet_cifar100-10min
+  In Collection: HierMatch+
+  Config: configs/hiermatch_plus/selftraining_convnet_cifar100-10min.py
+  Metadata:
+    Labels: (2,500, 7,500)
+    Source: Measured here
+  Results:
+  - Task: Semi-Supervised Image Classification
+    Dataset: CIFAR-100
+    Metrics:
+      Top 1 Accuracy: 50.7
