@@ -28,7 +28,7 @@ UNLABELLED_WEIGHTS = (0.25, 0.05, 0.75)
 """The first is the default, and another must beat it on held-out labels by two standard errors."""
 MOST_UNSEEN = 0.2
 """Above this share of classes without a label, held-out labels cannot judge what the unlabelled images teach."""
-_FOR_ONE_CLASS = 112  # components
+_FOR_ONE_CLASS = 96  # components
 _TEMPERATURES = torch.logspace(-1, 2, 7, base=2)
 # Sample sizes, which bound the time and memory of a fit.
 _FOR_AXES, _REFERENCES, _HELD_OUT, _IN_MIXTURE, _IN_MIXTURE_PER_CLASS = 2000, 1000, 400, 50_000, 10
@@ -105,7 +105,7 @@ class HeadFitter:
         prior = self._prior(examples, weights, is_outlier, rng)
         unseen = float(prior[labels.per_class()[-1] == 0].sum() / prior.sum())
         weights[is_outlier] = unseen  # it counts only as far as images may be of classes that have no label
-        components = self.settings.components and min(self.settings.components, _most_components(len(labels), prior))
+        components = self.settings.components and min(self.settings.components, _most_components(labels, prior))
         projection = fit_projection(features, labels, weights, self.views, components, rng)
         shares = evidence.weigh_views(projection, references)
         projection.lengths = shares.sqrt()
@@ -205,11 +205,15 @@ class HeadFitter:
         return _TEMPERATURES if (given := self.settings.temperature) is None else torch.tensor([float(given)])
 
 
-def _most_components(images: int, prior: Tensor) -> int:
-    """With far more components than images, whitening would leave all of those equally far apart. With far more than
-    the classes need, the likelihoods are too flat to hold out against the shares, and one class takes every image."""
-    classes = torch.special.entr(prior / prior.sum()).sum().exp()
-    return min(4 * images, int(_FOR_ONE_CLASS * classes.sqrt()))
+def _most_components(labels: LabelTable, prior: Tensor) -> int:
+    """With far more components than images, whitening would leave all of those equally far apart.
+
+    With far more than the classes need, the likelihoods are flat, and the learnt shares can outweigh them until one
+    class takes every image. Only while labels are very few are flat likelihoods the smaller evil.
+    """
+    classes = float(torch.special.entr(prior / prior.sum()).sum().exp())
+    scarcity = classes / max(len(labels.labelled(0)), 1)
+    return min(4 * len(labels), int(_FOR_ONE_CLASS * classes**0.5 * (1 + 2 * scarcity)))
 
 
 def _cautious(temperatures: Tensor, log_likelihoods: Tensor) -> float:

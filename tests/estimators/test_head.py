@@ -12,7 +12,7 @@ from hiermatch_mm.estimators import head, mixture
 from hiermatch_mm.estimators.head import HeadFitter
 from hiermatch_mm.estimators.prior import prior_counts
 from hiermatch_mm.evaluation.examples import Examples
-from hiermatch_mm.structures import LabelTable
+from hiermatch_mm.structures import Hierarchy, LabelTable
 from tests.support.encoders import Clusters
 from tests.support.parts import tree
 
@@ -167,7 +167,11 @@ def test_any_labels_give_probabilities(seed):
 
 
 def test_components_follow_the_classes_that_are_likely_to_occur():
+    def most(labelled, unlabelled, prior):
+        hierarchy = Hierarchy.from_paths(["class"], [("a",)])
+        return head._most_components(LabelTable.from_paths(hierarchy, [("a",)] * labelled + [()] * unlabelled), prior)
+
     four, padded = torch.ones(4), torch.cat([torch.ones(4), torch.full((1000,), 1e-6)])
-    assert head._most_components(10_000, four) in (223, 224)
-    assert head._most_components(10_000, padded) < 230
-    assert head._most_components(10, torch.ones(100)) == 40
+    assert most(80, 1000, four) == 211 and most(80, 1000, padded) == 211  # 96 * sqrt(4) * (1 + 2 * 4 / 80)
+    assert most(0, 1000, four) > 640
+    assert most(4, 6, four) == 40
