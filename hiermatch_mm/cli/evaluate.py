@@ -30,5 +30,5 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps(result))
         return
-    print_scores({result["split"]: result})
+    print_scores({result["split"]: result}, with_others=False)
     print(f"Asked to be right {100 * args.accuracy:g}% of the time: {answers_in_words(result['answers'])}")

@@ -11,8 +11,8 @@ from rich.text import Text
 _NOT_LISTED = ("top1", "top5", "mean_class", "tree_distance", "margin", "own_head")
 
 
-def print_scores(parts: Mapping[str, Mapping[str, Any]]) -> None:
-    """Print one row per part (such as "val" or "test") and level, and then the numbers of other metrics."""
+def print_scores(parts: Mapping[str, Mapping[str, Any]], with_others: bool = True) -> None:
+    """Print one row per part (such as "val" or "test") and level, and then perhaps the numbers of other metrics."""
     table, others = Table("Split", "Level", box=box.SIMPLE_HEAD), []
     for heading in ("Images", "Top-1", "Top-5", "Per class", "Tree distance"):
         table.add_column(heading, justify="right")
@@ -30,7 +30,7 @@ def print_scores(parts: Mapping[str, Mapping[str, Any]]) -> None:
                 others.append(f"{part} {name}: {value:.2f}")
     if table.rows:
         Console().print(table)
-    for line in others:
+    for line in others if with_others else ():
         print(line)
 
 
