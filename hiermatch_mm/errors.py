@@ -1,8 +1,11 @@
 """The errors and notices that users see as messages, and helpers for wording them."""
 
 import difflib
+import os
+import shlex
 import signal
-from collections.abc import Iterable, Iterator
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 
@@ -12,6 +15,25 @@ class HierMatchError(Exception):
 
 class ArgumentError(HierMatchError, ValueError):
     """The same, where scikit-learn's users expect a ValueError."""
+
+
+class AmbiguousError(HierMatchError):
+    """Input that can fairly be read in several ways.
+
+    Attributes:
+        readings: What each way is, and the flags that choose it.
+    """
+
+    def __init__(self, cause: str, readings: Mapping[str, Sequence[str]]) -> None:
+        super().__init__(cause, readings)
+        self.cause, self.readings = cause, readings
+
+    def __str__(self) -> str:
+        return self.with_commands([])
+
+    def with_commands(self, command: Sequence[str]) -> str:
+        ways = (f"  {way}:\n    {command_line([*command, *flags])}" for way, flags in self.readings.items())
+        return "\n".join([self.cause, *ways])
 
 
 class Notice(UserWarning):
@@ -40,6 +62,15 @@ def blame(setting: str, *also: type[Exception]) -> Iterator[None]:
         yield
     except complaints as error:
         raise HierMatchError(f"{setting} cannot be built: {error or type(error).__name__}") from error
+
+
+def command_line(words: Sequence[str]) -> str:
+    """Quote them for this system's shell."""
+    if os.name != "nt":
+        return shlex.join(words)
+    # That function leaves alone what cmd.exe and PowerShell take for operators.
+    is_special = set("&|<>^(){},;'").intersection
+    return " ".join(f'"{word}"' if is_special(word) else subprocess.list2cmdline([word]) for word in words)
 
 
 def first_line(error: BaseException) -> str:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import shutil
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,11 +31,22 @@ def atomic_write(path: Path, before_replacing: Callable[[Path], None] | None = N
                 os.fsync(file.fileno())
             if before_replacing:
                 before_replacing(partial)
-            os.replace(partial, path)
+            with suppress(OSError):  # there may be no earlier file
+                shutil.copymode(path, partial)
+            _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise HierMatchError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _replace(new: Path, old: Path) -> None:
+    """On Windows, a virus scanner or a sync program may hold a file for a moment."""
+    for pause in (0.05, 0.2, 0.75, 2):
+        with suppress(PermissionError):
+            return os.replace(new, old)
+        time.sleep(pause)
+    os.replace(new, old)
 
 
 def checksum(path: Path | str) -> str:

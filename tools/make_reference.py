@@ -74,7 +74,7 @@ def describe(part: Any, with_methods: bool) -> Iterator[str]:
     yield f"### {part.__name__}"
     signature = call(part.__name__, part.__init__ if inspect.isclass(part) else part)
     yield f"```text\n{textwrap.fill(signature, 110, subsequent_indent='    ')}\n```"
-    yield as_markdown(part.__doc__ or inspect.getmodule(part).__doc__)  # type: ignore[union-attr, arg-type]
+    yield as_markdown(part.__doc__ or inspect.getmodule(part).__doc__)  # type: ignore[arg-type]
     for name, member in vars(part).items() if with_methods else ():
         if inspect.isfunction(member) and member.__doc__ and member.__module__ == part.__module__ and name[0] != "_":
             yield f"**`{call(name, member)}`**: {as_markdown(member.__doc__)}"

@@ -14,7 +14,7 @@ from hiermatch_mm.estimators.projection import Projection
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.evaluation.examples import Examples
 from hiermatch_mm.evaluation.folds import Classify, predict
-from hiermatch_mm.labels.names import fold, fold_heading
+from hiermatch_mm.labels.names.spelling import fold, fold_heading
 from hiermatch_mm.structures import LabelTable
 
 _NEIGHBOURS, _SMOOTHED, _EXPLORING = 400, 10, 8.0

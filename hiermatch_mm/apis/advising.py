@@ -22,7 +22,8 @@ from hiermatch_mm.evaluation.folds import Classify, predict
 from hiermatch_mm.images.inspection import inspect_images
 from hiermatch_mm.labels import Catalogue, Labels
 from hiermatch_mm.labels.locate import existing
-from hiermatch_mm.labels.renaming import heirs_of, read_renames
+from hiermatch_mm.labels.names.renaming import heirs_of
+from hiermatch_mm.labels.tables.renames import read_renames
 from hiermatch_mm.structures import Hierarchy, LabelTable
 from hiermatch_mm.structures.sampling import first_of_each
 

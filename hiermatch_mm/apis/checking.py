@@ -10,6 +10,7 @@ import numpy as np
 from hiermatch_mm.images.grouping import group_photos
 from hiermatch_mm.images.inspection import inspect_images
 from hiermatch_mm.labels import Labels, as_list, read_catalogue
+from hiermatch_mm.labels.account import Account
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.structures import Hierarchy, LabelTable
 from hiermatch_mm.structures.hierarchy import placeholder
@@ -29,6 +30,8 @@ class CheckResult:
     """The photos of each group that has several. Each is held out as a whole."""
     changed_names: dict[str, str]
     """Each label that was not read as it was typed."""
+    accounts: list[Account]
+    """What became of each source's labels."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -42,6 +45,7 @@ class CheckResult:
             "notices": self.notices,
             "groups": self.groups,
             "changed_names": self.changed_names,
+            "accounts": [account.to_dict() for account in self.accounts],
         }
 
 
@@ -66,6 +70,7 @@ def check(labels: Labels | Sequence[Labels], *, open_images: bool = True, **read
         problems.notices + _namesakes(hierarchy),
         [[opened.images[row] for row in rows.tolist()] for rows in grouping.members()],
         dict(sorted(problems.changes.items())),
+        catalogue.accounts,
     )
 
 

@@ -102,7 +102,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score each level on the images labelled at that level.
 
-    `reading` is `images`, `levels`, `unknown`, `group`, `image_path` or `rename`, as for `fit`.
+    `reading` is `images`, `levels`, `unknown`, `group`, `image_path`, `rename` or `folders`, as for `fit`.
     `split` is "train", "val", "test" or "all": by default "test" if the labels have one, and else all.
     Images of classes that the model does not know count as mistakes. `answers` are judged on the `images` whose
     labels go as deep as an answer can.

@@ -24,7 +24,7 @@ from hiermatch_mm.encoders.settings import is_frozen
 from hiermatch_mm.errors import require
 from hiermatch_mm.files import read_json
 from hiermatch_mm.labels import Labels, as_list
-from hiermatch_mm.labels.table import Frame
+from hiermatch_mm.labels.tables.table import Frame
 from hiermatch_mm.reports.evidence import describe_evidence
 from hiermatch_mm.reports.page import render
 from hiermatch_mm.reports.summary import summarise
@@ -43,6 +43,7 @@ def fit(
     group: str | None = None,
     image_path: str | None = None,
     rename: PathLike | None = None,
+    folders: str | None = None,
     recipe: PathLike = "frozen",
     backbone: str | None = None,
     weights: PathLike | None = None,
@@ -59,8 +60,8 @@ def fit(
     """Train on label files, class folders or DataFrames, write a model folder, and return the model.
 
     Args:
-        labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_path`, `rename`, `image_size` and
-            `skip_bad_images`, the arguments of `hiermatch_mm.datasets.Photos`.
+        labels: With `images`, `taxonomy`, `levels`, `unknown`, `group`, `image_path`, `rename`, `folders`,
+            `image_size` and `skip_bad_images`, the arguments of `hiermatch_mm.datasets.Photos`.
             A DataFrame's relative paths start at the current folder.
         recipe: "frozen", "finetune", "scratch" or a config file.
         backbone: A timm name, or "mmpretrain/" and a name from its model zoo. The frozen recipe also takes
@@ -83,6 +84,7 @@ def fit(
         "group": group,
         "image_path": image_path,
         "rename": _absolute(rename),
+        "folders": folders,
         "image_size": image_size,
         "skip_bad_images": skip_bad_images or None,
     }

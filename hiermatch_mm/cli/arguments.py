@@ -35,12 +35,17 @@ def add_labels(
     group.add_argument("--group", metavar="COLUMN", help="says which photos were taken together (default: group)")
     group.add_argument("--image-path", metavar="TEMPLATE", help="builds a photo's path from columns: '{site}/{file}'")
     group.add_argument("--rename", metavar="FILE", help="a table of old and new names, for synonyms and merges")
+    group.add_argument(
+        "--folders",
+        metavar="AS",
+        help="how to read a folder: classes, sites (above the classes), keywords, keywords:ROOT or unlabelled",
+    )
     if skipping:
         group.add_argument("--skip-bad-images", action="store_true", help="leave out images that cannot be read")
 
 
 def reading(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("images", "taxonomy", "levels", "unknown", "group", "image_path", "rename", "skip_bad_images")
+    names = ("images", "taxonomy", "levels", "unknown", "group", "image_path", "rename", "folders", "skip_bad_images")
     return {name: getattr(args, name) for name in names if name in args}
 
 

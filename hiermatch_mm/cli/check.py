@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     print_labels(result.labels)
     parts = ", ".join(f"{count:,} {part}" for part, count in result.splits.items() if count)
     print(f"{len(result.labels):,} images ({parts}), {len(result.labels) - result.labels.counts[0]:,} with no label.")
+    for account in result.accounts:
+        print(account.describe())
     _list("Classes with no training label of their own", result.unlabelled_classes, _SHOWN)
     changed = [f"{was}  ->  {now or 'unknown'}" for was, now in result.changed_names.items()]
     _list("Labels that were not read as typed", changed, len(changed))

@@ -1,7 +1,6 @@
 """Label photos in the browser, while a model learns from each label."""
 
 import argparse
-import shlex
 import threading
 import webbrowser
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from hiermatch_mm.cli.arguments import add_encoder, add_labels, reading
 from hiermatch_mm.cli.command import add_config_options, add_device, config_options
+from hiermatch_mm.errors import command_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
                 f"--{name.replace('_', '-')}": value for name, value in (reading(args) | settings).items() if value
             }
             flags = [str(word) for flag, value in given.items() for word in (flag, _joined(value))]
-            command = shlex.join(["hiermatch", "fit", *args.labels, str(args.out), *flags, "--out", "model"])
+            command = command_line(["hiermatch", "fit", *args.labels, str(args.out), *flags, "--out", "model"])
             print(f"\n{args.out} has decisions on {count:,} photos. To train on them:\n  {command}")
 
 

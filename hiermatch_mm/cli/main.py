@@ -21,7 +21,7 @@ from hiermatch_mm.cli import (
 )
 from hiermatch_mm.cli.command import Parser, run_safely
 from hiermatch_mm.cli.sharing import shared
-from hiermatch_mm.errors import did_you_mean
+from hiermatch_mm.errors import AmbiguousError, HierMatchError, did_you_mean
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
@@ -40,5 +40,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv and argv[0] not in COMMANDS and not argv[0].startswith("-"):
         parser.error(f"there is no command '{argv[0]}'. {did_you_mean(argv[0], COMMANDS)}")
     args = parser.parse_args(argv or ["--help"])
-    command = partial(COMMANDS[args.command].run, args)
+
+    def command() -> int | None:
+        try:
+            return COMMANDS[args.command].run(args)
+        except AmbiguousError as error:
+            if "labels" not in args:  # a config holds them
+                raise
+            raise HierMatchError(error.with_commands(["hiermatch", *argv])) from error
+
     return run_safely(partial(shared, command, args.device) if args.command in _EMBEDDING else command)

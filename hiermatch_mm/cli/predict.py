@@ -33,8 +33,9 @@ def run(args: argparse.Namespace) -> int:
     out = table_output(args, args.paths, (".csv", ".xlsx"))
     require_some(args.paths)
     require(args.sort or not args.copy, "--copy needs --sort.")
-    sorter = Sorter(args.sort, args.copy, args.paths) if args.sort else None
     model = Model(model_path(args), args.device)
+    job = (model.version, args.accuracy, args.closed_set)
+    sorter = Sorter(args.sort, args.copy, args.paths, job) if args.sort else None
     total = failed = novel = 0
     depths = [0] * (len(model.levels) + 1)
 
@@ -66,5 +67,6 @@ def run(args: argparse.Namespace) -> int:
     if failed < total:
         print(predictions_in_words(depths, model.levels, args.accuracy, novel))
     if sorter:
+        sorter.finish()
         print(f"The photos are {'copied' if args.copy else 'linked'} into class folders in {args.sort}.")
     return bool(failed)

@@ -10,9 +10,10 @@ from typing import Any
 from hiermatch_mm.datasets.photos import Photos
 from hiermatch_mm.errors import require
 from hiermatch_mm.files import read_json
-from hiermatch_mm.labels.nabirds import FILES, read_nabirds, read_pairs
-from hiermatch_mm.labels.records import Record, Records
-from hiermatch_mm.labels.semi_inat import read_semi_inat
+from hiermatch_mm.labels.formats.aircraft import read_aircraft
+from hiermatch_mm.labels.formats.nabirds import FILES, read_nabirds, read_pairs
+from hiermatch_mm.labels.formats.semi_inat import read_semi_inat
+from hiermatch_mm.labels.records import Record
 from hiermatch_mm.registry import DATASETS
 
 
@@ -80,16 +81,7 @@ class Aircraft(Benchmark):
     HOLDS, banner = ("data/images", "data/images_variant_train.txt", "data/images_variant_test.txt"), 20
 
     def _labels(self, root: Path) -> dict[str, Any]:
-        levels, sources = ["manufacturer", "family", "variant"], []
-        for name, part in (("train", "train"), ("val", "train"), ("test", "test")):
-            files = [root / "data" / f"images_{level}_{name}.txt" for level in levels]
-            labels, rows = list(map(read_pairs, files)), list[Record]()
-            for number, image in enumerate(labels[-1], start=1):
-                for file, of_level in zip(files, labels, strict=True):
-                    require(image in of_level, f"{file} lacks the image {image}, which {files[-1].name} has.")
-                rows.append((number, f"images/{image}.jpg", tuple(of_level[image] for of_level in labels), part))
-            sources.append(Records(files[-1], rows, levels, "line"))
-        return {"labels": sources, "unknown": ()}
+        return {"labels": [read_aircraft(root / "data", val_as="train")], "unknown": ()}
 
 
 @DATASETS.register_module()

@@ -10,6 +10,7 @@ from hiermatch_mm.errors import require
 from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels.catalogue import Catalogue, Labels, as_list, read_catalogue
 from hiermatch_mm.labels.records import PARTS
+from hiermatch_mm.progress import announce
 from hiermatch_mm.registry import DATASETS
 
 
@@ -32,6 +33,7 @@ class Photos(Source):
         image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
         rename: A table of old names and new ones.
         keep_ratio: Scale the shorter side to `image_size`, and cut a square: anywhere in training, and else centrally.
+        folders: How to read a folder where that is in doubt: "classes", "sites", "keywords" or "unlabelled".
     """
 
     banner = 0
@@ -53,13 +55,14 @@ class Photos(Source):
         image_path: str | None = None,
         rename: str | None = None,
         keep_ratio: bool = False,
+        folders: str | None = None,
     ) -> None:
         self.labels: list[Labels | tuple[str, str]] = [] if labels is None else [*as_list(labels)]
         require(self.labels, "dataset.labels must name a label file or a folder.")
         self.labels += [(path, part) for path, part in ((val, "val"), (test, "test")) if path]
         self.images, self.taxonomy, self.levels, self.unknown = images, taxonomy, levels, unknown
         self.image_size, self.skip_bad_images = 224 if image_size is None else image_size, skip_bad_images
-        self.find_groups, self.keep_ratio, self._reading = find_groups, keep_ratio, (group, image_path, rename)
+        self.find_groups, self.keep_ratio, self._reading = find_groups, keep_ratio, (group, image_path, rename, folders)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -70,6 +73,8 @@ class Photos(Source):
 
     def _open(self) -> tuple[Catalogue, ImageSet]:
         """Return the images that can be read, as the catalogue lists them."""
+        for account in self.catalogue.accounts:
+            announce(account.describe())
         catalogue, grouping = readable(self.catalogue, self.skip_bad_images, self.find_groups)
         files = FileImages(catalogue.images, (3, self.image_size, self.image_size), self.keep_ratio, self.banner)
         return catalogue, ImageSet(files, catalogue.labels, provenance=grouping.provenance)

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from hiermatch_mm.encoders.clip import TextSide
 from hiermatch_mm.encoders.content import text_key
 from hiermatch_mm.encoders.store import FeatureStore
-from hiermatch_mm.labels.names import fold_heading
+from hiermatch_mm.labels.names.spelling import fold_heading
 from hiermatch_mm.progress import progress_bar
 from hiermatch_mm.structures import Description, Hierarchy
 from hiermatch_mm.structures.hierarchy import placeholder

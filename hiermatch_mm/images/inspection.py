@@ -12,16 +12,22 @@ from hiermatch_mm.images.signatures import SIGNATURE, signature_of
 from hiermatch_mm.labels.catalogue import Catalogue
 from hiermatch_mm.progress import prefetched, progress_bar
 
-_CHUNK = 64
+_CHUNK, _EXAMPLES = 64, 3
+_MISSING = "the file is missing"
 
 
 def inspect_images(catalogue: Catalogue, find_groups: bool = True) -> tuple[Catalogue, Grouping, list[str]]:
-    """Return the images that can be read, their groups, and a message for each other image."""
+    """Return the images that can be read, their groups, and messages about the others."""
     signatures, causes = _signatures(catalogue.images)
-    bad = [
-        ": ".join(filter(None, (catalogue.place(index), catalogue.images[index], causes[index]))) + "."
-        for index in sorted(causes)
-    ]
+    missing = [index for index in sorted(causes) if causes[index] == _MISSING]
+
+    def where(index: int) -> str:
+        return ": ".join(filter(None, (catalogue.place(index), catalogue.images[index])))
+
+    is_summed = len(missing) > _EXAMPLES
+    bad = [f"{where(index)}: {cause}." for index, cause in sorted(causes.items()) if cause != _MISSING or not is_summed]
+    if is_summed:
+        bad.append(f"{len(missing):,} files are missing, such as {'; '.join(map(where, missing[:_EXAMPLES]))}.")
     if causes:
         rows = np.setdiff1d(np.arange(len(signatures)), list(causes))
         catalogue, signatures = catalogue.take(rows), signatures[rows]
@@ -61,7 +67,7 @@ def _signatures(images: list[str]) -> tuple[np.ndarray, dict[int, str]]:
                 version = file_version(image, os.stat(image))
             except (OSError, ValueError) as error:
                 missing = isinstance(error, FileNotFoundError | NotADirectoryError | ValueError)
-                bad[index] = "the file is missing" if missing else f"cannot be read ({error})"
+                bad[index] = _MISSING if missing else f"cannot be read ({error})"
                 continue
             if known := cache.get(version):
                 as_bytes[index] = known

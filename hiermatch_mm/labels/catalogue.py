@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from hiermatch_mm.errors import HierMatchError, require
-from hiermatch_mm.labels.decisions import HARD, PICKS, UNUSABLE
-from hiermatch_mm.labels.finding import Finder, needs_finding
-from hiermatch_mm.labels.label_file import Reading, read_taxonomy
+from hiermatch_mm.labels.account import Account
+from hiermatch_mm.labels.decisions import HARD, PICKS
+from hiermatch_mm.labels.entries import Entries, Thing
+from hiermatch_mm.labels.formats.exports import require_template
+from hiermatch_mm.labels.formats.registry import read_source, read_taxonomy
+from hiermatch_mm.labels.formats.source import Reading, Source
 from hiermatch_mm.labels.locate import Locator, describe_passed_over, existing, walk_images
-from hiermatch_mm.labels.merging import Entry, merge
-from hiermatch_mm.labels.names import UNKNOWN_NAMES, Speller, fold, fold_heading
+from hiermatch_mm.labels.names.spelling import UNKNOWN_NAMES, Speller, fold_heading
+from hiermatch_mm.labels.names.typos import likely_typos
 from hiermatch_mm.labels.records import MAX_IMAGES, PARTS, Cells, Problems, Records
-from hiermatch_mm.labels.renaming import read_renames
-from hiermatch_mm.labels.sources import read_source
-from hiermatch_mm.labels.table import Frame
-from hiermatch_mm.labels.table_formats import require_template
-from hiermatch_mm.labels.tree import build_tree
-from hiermatch_mm.labels.typos import likely_typos
+from hiermatch_mm.labels.tables.renames import read_renames
+from hiermatch_mm.labels.tables.table import Frame
+from hiermatch_mm.labels.tree import Placed, build_tree
 from hiermatch_mm.structures import Description, Hierarchy, LabelTable
 
 Labels = str | Path | Frame
@@ -39,6 +39,7 @@ class Catalogue:
         groups: For each image, a number for the group that the labels give it, or -1.
         origins: For each image, the file (-1 if none) and row that gave its label.
         descriptions: What the taxonomy or the label files say about some of the finest classes.
+        things: By path, for the images that have boxes or several labels. Training does not use them.
     """
 
     images: list[str]
@@ -49,6 +50,13 @@ class Catalogue:
     sources: list[Records]
     problems: Problems
     descriptions: dict[int, Description]
+    things: dict[str, list[Thing]]
+
+    @property
+    def accounts(self) -> list[Account]:
+        """What became of each source's labels."""
+        read = (source for source in self.sources if source.format and source.outcomes.total())
+        return [Account(str(source.path), source.format, source.levels, source.outcomes) for source in read]
 
     def place(self, index: int) -> str:
         """Say where an image was named: "labels.csv, row 7", or "" if it was found in a folder."""
@@ -95,6 +103,7 @@ def read_catalogue(
     group: str | None = None,
     image_path: str | None = None,
     rename: str | Path | None = None,
+    folders: str | None = None,
     may_lack_classes: bool = False,
 ) -> Catalogue:
     """Read and cross-check labels. No image is opened, and errors in rows are collected, not raised.
@@ -106,6 +115,7 @@ def read_catalogue(
         group: The column that says which photos belong together, if it is not named "group".
         image_path: Builds a photo's path from a table's columns, as in "{site}/{file}".
         rename: A table of old names and new ones.
+        folders: How to read a folder: "classes", "sites", "keywords", "keywords:ROOT" or "unlabelled".
         may_lack_classes: With no label and no taxonomy, give a tree of one placeholder in place of an error.
     """
     problems, speller = Problems(), Speller(UNKNOWN_NAMES if unknown is None else unknown)
@@ -115,51 +125,29 @@ def read_catalogue(
     renames = {} if rename is None else read_renames(existing(rename))
     if image_path is not None:
         require_template(image_path)
+    named = (given[0] if isinstance(given, tuple) else given for given in (*labels, taxonomy, rename))
+    files = frozenset(Path(file).expanduser().resolve() for file in named if isinstance(file, str | Path))
+    reading = Reading(speller, problems, levels, group, folder, image_path, folders, named=files, renames=renames)
+
     tree: Hierarchy | None
     described: dict[Cells, Description] = {}
     if isinstance(taxonomy, str | Path | Frame):
-        classes = read_taxonomy(_source(taxonomy), levels, speller, problems)
+        classes = read_taxonomy(_source(taxonomy, reading))
         (tree, (placed,)), closed = build_tree([classes], levels, None, False, speller, problems, renames), True
-        described = {placed[cells]: words for cells, words in classes.descriptions.items() if cells in placed}
+        described, reading = _descriptions(classes, placed), replace(reading, taxonomy=tree)
     else:
         tree, closed = taxonomy, False
-
-    sources: list[Records] = []
-    forced, class_names = [], dict[str, str]()
-    for given in labels:
-        file, part = given if isinstance(given, tuple) else (given, "")
-        known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
-        sources.append(
-            file
-            if isinstance(file, Records)
-            else read_source(
-                _source(file), Reading(levels, known, group, image_path, speller, problems, class_names), folder
-            )
-        )
-        forced.append(part)
-        if known and not (tree or levels) and (extra := sources[-1].unused_ranks):
-            raise HierMatchError(
-                f"{sources[-1].path} has a column {extra[0]}, which {sources[0].path} lacks. "
-                "Add it there, even if empty."
-            )
-    if group is not None and all(source.groups is None for source in sources):
-        raise HierMatchError(f"--group names the column '{group}', which no label file has.")
+    sources, parts = _read_sources(labels, reading, tree)
     hierarchy, paths = build_tree(sources, levels, tree, closed, speller, problems, renames, may_lack_classes)
     for source, placed in zip(sources, paths, strict=True):  # the taxonomy's words come first
-        described = {
-            placed[cells]: words for cells, words in source.descriptions.items() if cells in placed
-        } | described
+        described = _descriptions(source, placed) | described
 
-    found, group_of, unusable = _entries(sources, forced, paths, folder, speller, problems)
-    if folder is not None:
-        passed_over: Counter[str] = Counter()
-        locate = Locator([folder])
-        for image in walk_images(os.path.abspath(folder), passed_over):
-            found.setdefault(locate(image), Entry((), "", -1, 0))
-        problems.notices += describe_passed_over(folder, passed_over)
-    if unusable:
-        problems.notices.append(f"{len(unusable):,} photos are marked as unusable, and are left out.")
-        found = {image: entry for image, entry in found.items() if image not in unusable}
+    passed_over: Counter[str] = Counter()
+    unlisted = list(map(Locator([folder]), walk_images(os.path.abspath(folder), passed_over))) if folder else []
+    problems.notices += describe_passed_over(folder or "", passed_over)
+    photos = Entries(sources, folder, speller, problems)
+    photos.read(parts, paths, unlisted)
+    found = photos.found
     require(len(found) <= MAX_IMAGES, f"There are more than the limit of {MAX_IMAGES:,} images.")
     if speller.unknown_counts:
         words = ", ".join(f"'{word}' ({count:,})" for word, count in speller.unknown_counts.most_common(10))
@@ -179,11 +167,12 @@ def read_catalogue(
         ordered,
         table,
         np.fromiter((PARTS.index(entry.part or "train") for entry in entries), np.int8),
-        np.fromiter((group_of.get(image, -1) for image in ordered), np.int64),
-        np.fromiter((number for entry in entries for number in entry[2:]), np.int64).reshape(-1, 2),
+        np.fromiter((photos.groups.get(image, -1) for image in ordered), np.int64),
+        np.fromiter((number for entry in entries for number in entry[2:4]), np.int64).reshape(-1, 2),
         sources,
         problems,
         _by_finest_class(described, hierarchy),
+        photos.things,
     )
 
 
@@ -191,48 +180,37 @@ def as_list(labels: Labels | Sequence[Labels]) -> list[Labels]:
     return [labels] if isinstance(labels, str | Path | Frame) else list(labels)
 
 
-def _source(given: Labels) -> Path | Frame:
-    return given if isinstance(given, Frame) else existing(given)
+def _source(given: Labels, reading: Reading) -> Source:
+    return Source(given if isinstance(given, Frame) else existing(given), reading)
+
+
+def _read_sources(
+    labels: Sequence[Labels | Records | tuple[str | Path, str]], reading: Reading, tree: Hierarchy | None
+) -> tuple[list[Records], list[str]]:
+    """Also returns the part that each one's images are all in, or "". The first to name its levels sets them."""
+    sources, parts = list[Records](), list[str]()
+    for given in labels:
+        file, part = given if isinstance(given, tuple) else (given, "")
+        known = tree.levels if tree else next((source.levels for source in sources if source.levels), None)
+        read = [file] if isinstance(file, Records) else read_source(_source(file, replace(reading, tree_levels=known)))
+        for source in read:
+            if source.unused_ranks and not (tree or reading.levels) and any(s.levels for s in sources):
+                first = next(other.path for other in sources if other.levels)
+                extra = source.unused_ranks[0]
+                raise HierMatchError(
+                    f"{source.path} has a column {extra}, which {first} lacks. Add it there, even if empty."
+                )
+            sources.append(source)
+            parts.append(part)
+    if reading.group is not None and all(source.groups is None for source in sources):
+        raise HierMatchError(f"--group names the column '{reading.group}', which no label file has.")
+    return sources, parts
+
+
+def _descriptions(source: Records, placed: Placed) -> dict[Cells, Description]:
+    return {placed[cells][0]: words for cells, words in source.descriptions.items() if cells in placed}
 
 
 def _by_finest_class(described: dict[Cells, Description], hierarchy: Hierarchy) -> dict[int, Description]:
     finest = LabelTable.from_paths(hierarchy, described).values[:, -1].tolist()
     return {at: words for at, words in zip(finest, described.values(), strict=True) if at >= 0}
-
-
-def _entries(
-    sources: list[Records],
-    parts: list[str],
-    paths: list[dict[Cells, Cells]],
-    folder: Path | None,
-    speller: Speller,
-    problems: Problems,
-) -> tuple[dict[str, Entry], dict[str, int], set[str]]:
-    """Return each photo's label, the number of its group if it has one, and the unusable ones. The rows are let go."""
-    unusable: set[str] = set()
-    found: dict[str, Entry] = {}
-    repeated: dict[str, list[Entry]] = {}
-    group_of, group_numbers = dict[str, int](), dict[str, int]()
-    for at, (source, part, placed) in enumerate(zip(sources, parts, paths, strict=True)):
-        base = source.path.parent.parent if source.path.parent.is_file() else source.path.parent  # beside a zip
-        locate = Locator([*filter(None, [base, folder] if source.suggested else [folder, base])])
-        find = Finder((row[1] for row in source.rows if needs_finding(row[1])), locate, folder)
-        keys = ((cell, fold(cell)) for cell in set((source.groups or {}).values()))
-        group_names = {cell: key for cell, key in keys if not speller.is_unknown(key)}
-        for number, image, cells, stated in source.rows:
-            if (path := placed.get(cells)) is not None:
-                entry = Entry(path, part or stated, at, number)
-                image = find(image) if needs_finding(image) else locate(image)
-                if source.decisions and number in source.decisions and source.decisions[number].kind == UNUSABLE:
-                    unusable.add(image)
-                if (earlier := found.setdefault(image, entry)) is not entry:
-                    repeated.setdefault(image, [earlier]).append(entry)
-                if source.groups and (name := group_names.get(source.groups.get(number, ""))):
-                    group_of.setdefault(image, group_numbers.setdefault(name, len(group_numbers)))
-        source.rows, source.groups = (), None
-    shared: list[str] = []
-    found |= {image: merge(image, entries, sources, problems, shared) for image, entries in repeated.items()}
-    if shared:
-        listed = "; ".join(shared[: problems.SHOWN]) + "; ..." * (len(shared) > problems.SHOWN)
-        problems.notices.append(f"{len(shared):,} photos have two labels, and keep what those share: {listed}.")
-    return found, group_of, unusable

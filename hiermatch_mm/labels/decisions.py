@@ -1,10 +1,13 @@
 """What a table from `hiermatch label` says beside each label."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 HEADINGS = ("decision", "picked", "ruled_out", "passed_in")
+PHOTO_ID, LAYOUT = "photo_id", "table_layout"
+VERSION = 2
 
 LABELLED, SKIPPED, UNUSABLE = "labelled", "skipped", "unusable"
 CONFIRMED = "confirmed"
@@ -21,6 +24,11 @@ PICKS = (RANDOM, HARD, GRID, "")
 class Decision(NamedTuple):
     kind: str
     picked: str
+
+
+def layout_of(levels: Sequence[str]) -> str:
+    """Each row says this, so that it outlasts any sorting and any new or moved column."""
+    return f"v{VERSION}: {' > '.join(levels)}"
 
 
 def suggested_and_easy(picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from hiermatch_mm.errors import nearest
-from hiermatch_mm.labels.columns import RANKS
-from hiermatch_mm.labels.names import Speller, fold, fold_heading
+from hiermatch_mm.labels.names.ranks import RANKS
+from hiermatch_mm.labels.names.spelling import Speller, fold, fold_heading
 from hiermatch_mm.labels.records import Cells
 from hiermatch_mm.structures import Hierarchy
 from hiermatch_mm.structures.hierarchy import placeholder

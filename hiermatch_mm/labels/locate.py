@@ -13,10 +13,19 @@ SUFFIXES = {".jpg", ".jpeg", ".jfif", ".heic", ".heif", ".png", ".bmp", ".gif", 
 SUFFIXES |= {".ppm", ".pgm"}
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__pycache__")
 _OTHER_PHOTOS = (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2", ".jxl", ".psd")
+_VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".m4v", ".mts", ".wmv", ".mpg", ".webm")
 
 
-def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the images under a folder in a fixed order, and count the formats and folders that cannot be read."""
+def suffix_of(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def walk_images(root: str, passed_over: Counter[str]) -> Iterator[str]:
+    return (path for path in walk_files(root, passed_over) if suffix_of(path) in SUFFIXES)
+
+
+def walk_files(root: str, passed_over: Counter[str], _inside: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the files under a folder in a fixed order, and count the formats and folders that cannot be read."""
     real = os.path.realpath(root)
     if real in _inside:  # a link to a folder above
         return
@@ -27,15 +36,14 @@ def walk_images(root: str, passed_over: Counter[str], _inside: tuple[str, ...] =
         passed_over[f"The folder {root} was left out: {error.strerror}."] += 1
         return
     for is_folder, name in found:
-        suffix = os.path.splitext(name)[1].lower()
         if name.startswith(".") or name in _CLUTTER:
             continue
         if is_folder:
-            yield from walk_images(os.path.join(root, name), passed_over, (*_inside, real))
-        elif suffix in SUFFIXES:
-            yield os.path.join(root, name)
-        elif suffix in _OTHER_PHOTOS:
+            yield from walk_files(os.path.join(root, name), passed_over, (*_inside, real))
+        elif (suffix := suffix_of(name)) in _OTHER_PHOTOS or suffix in _VIDEOS:
             passed_over[suffix] += 1
+        else:
+            yield os.path.join(root, name)
 
 
 def _list_entries(entries: Iterable[os.DirEntry[str]], passed_over: Counter[str]) -> Iterator[tuple[bool, str]]:
@@ -50,7 +58,7 @@ def require_some(paths: Sequence[str]) -> None:
     """Refuse a folder that is not there, and a list of images of which none is."""
     missing = [path for path in paths if not os.path.exists(path)]
     for path in missing:
-        if len(missing) == len(paths) or os.path.splitext(path)[1].lower() not in (*SUFFIXES, *_OTHER_PHOTOS):
+        if len(missing) == len(paths) or suffix_of(path) not in (*SUFFIXES, *_OTHER_PHOTOS):
             existing(path)
 
 
@@ -63,9 +71,13 @@ def existing(name: str | Path) -> Path:
 
 
 def describe_passed_over(root: Path | str, passed_over: Counter[str]) -> list[str]:
-    notices = [notice for notice in passed_over if notice not in _OTHER_PHOTOS]
-    if counts := ", ".join(f"{passed_over[suffix]:,} {suffix}" for suffix in _OTHER_PHOTOS if suffix in passed_over):
-        notices.append(f"{root}: photos in formats that cannot be read were left out ({counts}). Convert them to JPEG.")
+    notices = [notice for notice in passed_over if notice not in (*_OTHER_PHOTOS, *_VIDEOS)]
+    for suffixes, kind, remedy in (
+        (_OTHER_PHOTOS, "photos in formats that cannot be read", "Convert them to JPEG"),
+        (_VIDEOS, "videos", "Save some of their frames as photos"),
+    ):
+        if counts := ", ".join(f"{passed_over[suffix]:,} {suffix}" for suffix in suffixes if suffix in passed_over):
+            notices.append(f"{root}: {kind} were left out ({counts}). {remedy}.")
     return notices
 
 

@@ -4,17 +4,23 @@ from collections.abc import Sequence
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
+from hiermatch_mm.labels.account import Outcome, changed, left_out
 from hiermatch_mm.labels.decisions import CORRECTED
 from hiermatch_mm.labels.records import Cells, Problems, Records
 
+_SHARED = changed("cut to what it shares with another label of its photo")
+_NOTHING_SHARED = left_out("its photo has another label, with which it shares no level")
+_REPLACED = left_out("replaced by a later answer")
+
 
 class Entry(NamedTuple):
-    """A row's class path and part, and where it is."""
+    """A row's class path and part, where it is, and how its label was read."""
 
     label: Cells
     part: str
     source: int
     number: int
+    outcome: Outcome | None = None
 
 
 def merge(
@@ -54,6 +60,13 @@ def merge(
                 problems.errors.append(f"{place(entry)}: {image} is {here} here, but {there} at {place(kept)}.")
             kept = entry
         older = older if source.suggested else kept.label
+    for entry in entries:
+        if entry.outcome and not _refines(kept.label, entry.label):
+            is_shared = any(own.source == entry.source and own.label == kept.label for own in by_file)
+            sources[entry.source].outcomes[entry.outcome] -= 1
+            sources[entry.source].outcomes[
+                (_SHARED if kept.label else _NOTHING_SHARED) if is_shared else _REPLACED
+            ] += 1
     return kept._replace(part=stated[0].part if stated else "")
 
 

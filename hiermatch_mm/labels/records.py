@@ -1,10 +1,13 @@
 """What a reader found, before any of it is checked against the rest."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.labels.account import Outcome
 from hiermatch_mm.labels.decisions import Decision
 from hiermatch_mm.structures import Description
 
@@ -18,12 +21,26 @@ PARTS = ("train", "val", "test")
 PART_NAMES = {
     **dict.fromkeys(("train", "training", "unlabelled", "unlabeled"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
 
 Cells = tuple[str, ...]
 Record = tuple[int, str, Cells, str]
 """A row's number, its image, its labels as typed (coarse to fine), and its part or ""."""
+
+
+class Box(NamedTuple):
+    """In pixels, or if `is_relative`, in shares of the photo's width and height."""
+
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    is_relative: bool = False
+
+    @classmethod
+    def of_size(cls, x: float, y: float, width: float, height: float, is_relative: bool = False) -> "Box":
+        return cls(x, y, x + width, y + height, is_relative)
 
 
 @dataclass
@@ -40,6 +57,12 @@ class Records:
         groups: The group that a row names, by its number. None if the source has no column for groups.
         suggested: It is a table that `suggest` or `label` wrote, whose answers replace older labels.
         decisions: By row, if it is from `label`.
+        format: What it was read as, in words.
+        outcomes: What became of its labels. A reader counts those that it leaves out.
+        boxes: By the position in `rows`.
+        photo_ids: By row, if it is from `label`: what its photo held when the decision was made.
+        followed: Likewise: where that photo now is, or None if another has replaced it.
+        folder: The folder that it was found in, where its photos are looked for.
     """
 
     path: Path
@@ -53,6 +76,12 @@ class Records:
     groups: dict[int, str] | None = None
     suggested: bool = False
     decisions: dict[int, Decision] | None = None
+    format: str = ""
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    boxes: dict[int, Box] = field(default_factory=dict)
+    photo_ids: dict[int, str] = field(default_factory=dict)
+    followed: dict[int, str | None] = field(default_factory=dict)
+    folder: Path | None = None
 
     def place(self, number: int, image: str) -> str:
         return f"{self.path}, {self.unit} {number}" if self.unit else image
@@ -76,6 +105,18 @@ class Problems:
             if len(self.errors) > self.SHOWN:
                 lines.append(f"... and {len(self.errors) - self.SHOWN:,} more.")
             raise HierMatchError("\n  ".join(lines) + (f"\n{advice}" if advice else ""))
+
+
+def part_named(words: Iterable[str]) -> str:
+    """Return the part that the last of these words to name one names, or ""."""
+    parts = (PART_NAMES.get(word.casefold().rstrip("0123456789"), "") for word in words)
+    return ["", *filter(None, parts)][-1]
+
+
+def read_start(path: Path | str) -> bytes:
+    """Return enough of a file to find its signature."""
+    with open(path, "rb") as file:
+        return file.read(4096)
 
 
 def read_limited(path: Path, limit: int | None = None) -> bytes:

@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from hiermatch_mm.errors import require
-from hiermatch_mm.labels.cleaning import Cleaner
+from hiermatch_mm.labels.account import AS_TYPED, Outcome, changed, left_out
 from hiermatch_mm.labels.lineage import LabelError, Lineages
-from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, fold_heading
+from hiermatch_mm.labels.names.cleaning import Cleaner
+from hiermatch_mm.labels.names.spelling import MAX_NAME_LENGTH, Speller, fold, fold_heading
 from hiermatch_mm.labels.records import MAX_CLASSES, MAX_LEVELS, Cells, Problems, Records
 from hiermatch_mm.structures import Hierarchy
 from hiermatch_mm.structures.hierarchy import placeholder
 
 _OUR_COLUMNS = ("image", "answer", "answer_level", "error", "ask_about", "candidates")
+Placed = dict[Cells, tuple[Cells, Outcome | None]]
+"""By a label as typed, its class path and its outcome. An empty label has no outcome."""
 
 
 def build_tree(
@@ -23,8 +26,8 @@ def build_tree(
     problems: Problems,
     renames: Mapping[str, str],
     may_lack_classes: bool = False,
-) -> tuple[Hierarchy, list[dict[Cells, Cells]]]:
-    """Return the tree, and for each source the class path of each label that has no error."""
+) -> tuple[Hierarchy, list[Placed]]:
+    """Return the tree, and what became of each source's labels that have no error."""
     uses = []
     for source in sources:
         source.rows = list(source.rows)
@@ -32,7 +35,7 @@ def build_tree(
         uses[-1].update(dict.fromkeys(source.classes, 0))
         require(len(uses[-1]) <= 20 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
     names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
-    keep = None if given else _used_levels(sources, uses, names, speller, problems)
+    keep = None if given else _used_levels(sources, uses, names, speller, problems, may_grow=may_lack_classes)
     if names and keep:
         names = [names[level] for level in keep]
 
@@ -57,17 +60,20 @@ def build_tree(
         typed.update({label: counts[cells] for cells, label in part.items() if not (is_any and len(label) == 1)})
     cleaner = Cleaner(names or (), typed, given, speller, renames, problems.changes)
     cleaned = cleaner.clean()
-    for part, counts, is_any in zip(labels, uses, bare, strict=True):
+    outcomes: list[dict[Cells, Outcome | None]] = [{} for _ in sources]
+    for part, counts, is_any, outcome in zip(labels, uses, bare, outcomes, strict=True):
         for cells, label in part.items():
             read = (cleaner.clean_bare(label[0]),) if is_any and len(label) == 1 else cleaned[label]
             part[cells] = speller.keys(read, counts[cells])
+            outcome[cells] = _outcome(cells, part[cells], label in cleaner.changed, speller)
     depth = max((len(label) for part in labels for label in part.values()), default=0)
     where = ", ".join(str(source.path) for source in sources)
     if not (depth or given):
         problems.raise_errors()
         if may_lack_classes:
             names = names or ["level1"]
-            return Hierarchy.from_paths(names, [[placeholder(names[0])]]), [dict.fromkeys(part, ()) for part in labels]
+            empty: list[Placed] = [{cells: ((), outcome) for cells, outcome in part.items()} for part in outcomes]
+            return Hierarchy.from_paths(names, [[placeholder(names[0])]]), empty
     require(depth or given, f"{where}: no image has a label. To start without any, list the classes in --taxonomy.")
     names = list(names or (f"level{level + 1}" for level in range(depth)))
     require(len(names) <= MAX_LEVELS, f"{where} has {len(names)} levels, over the limit of {MAX_LEVELS}.")
@@ -101,9 +107,11 @@ def build_tree(
                 or (lineages.find_anywhere(label[0]) if is_bare(sources[at], label) else resolved.get(label, too_deep))
                 for cells, label in labels[at].items()
             }
-    placed = []
-    for source, (_, results) in zip(sources, sorted(found.items()), strict=True):
-        placed.append({cells: result for cells, result in results.items() if isinstance(result, tuple)})
+    placed: list[Placed] = []
+    for source, (at, results) in zip(sources, sorted(found.items()), strict=True):
+        placed.append(
+            {cells: (path, outcomes[at][cells]) for cells, path in results.items() if isinstance(path, tuple)}
+        )
         if len(placed[-1]) < len(results):
             problems.errors += [
                 f"{source.place(number, image)}: {results[cells]}"
@@ -111,7 +119,7 @@ def build_tree(
                 if cells not in placed[-1]
             ]
 
-    paths = {path for part in placed for path in part.values() if path}
+    paths = {path for part in placed for path, _ in part.values() if path}
     if given:  # a taxonomy's branch that ended early may have been given children, but a model's classes all stay
         paths |= set(given.given_paths() if closed else given.paths[-1])
     if not paths:
@@ -130,10 +138,23 @@ def build_tree(
     return hierarchy, placed
 
 
+def _outcome(cells: Cells, keys: Cells, is_changed: bool, speller: Speller) -> Outcome | None:
+    names = [cell for cell in cells if fold(cell)]
+    unknown = sum(speller.is_unknown(fold(name)) for name in names)
+    if not keys:
+        reason = "a word for unknown" if unknown == len(names) else "a taxon above the top level, or one in doubt"
+        return left_out(reason) if names else None
+    if is_changed or any(speller.lacks_name(name) and not speller.is_unknown(fold(name)) for name in names):
+        return changed("by --rename or the rules for scientific names")
+    return changed("a word for unknown at some level") if unknown else AS_TYPED
+
+
 def _flaw(cells: Cells) -> LabelError | None:
     for cell in cells:
         if len(cell) > MAX_NAME_LENGTH:
             return LabelError(f"a name is longer than the limit of {MAX_NAME_LENGTH} characters.")
+        if "\ufffd" in cell:
+            return LabelError(f"'{cell}' has a letter that was lost when the file was once saved in another encoding.")
         if "\n" in cell.strip() and any(mark in cell for mark in ",;\t"):
             return LabelError("a name runs on into the next row. Is a quote left open?")
     return None
@@ -145,13 +166,20 @@ def _used_levels(
     names: Sequence[str] | None,
     speller: Speller,
     problems: Problems,
+    may_grow: bool,
 ) -> list[int] | None:
-    """Return the levels to keep if some column above the finest label is empty in every row."""
-    if not names or not all(source.levels for source in sources):
+    """Return the levels to keep if some are empty in every row. A tree that may grow keeps those below its labels."""
+    if not names or not all(
+        source.levels or not any(map(any, counts)) for source, counts in zip(sources, uses, strict=True)
+    ):
         return None
     cells = {pair for counts in uses for label in counts for pair in enumerate(label)}
     filled = {level for level, cell in cells if fold(cell) and not speller.lacks_name(cell)}
-    empty = [level for level in range(max(filled, default=0)) if level not in filled]
+    empty = [
+        level
+        for level in range(max(filled, default=0) if may_grow or not filled else len(names))
+        if level not in filled
+    ]
     if not empty:
         return None
     problems.notices.append(f"These levels are empty, and are left out: {', '.join(names[level] for level in empty)}.")

@@ -16,8 +16,8 @@ from hiermatch_mm.artifacts.model_folder import ModelFolder
 from hiermatch_mm.devices import choose_device
 from hiermatch_mm.errors import Notice, require
 from hiermatch_mm.labels import read_catalogue
-from hiermatch_mm.labels.decisions import HEADINGS
-from hiermatch_mm.labels.names import UNKNOWN_NAMES, Speller, fold_heading
+from hiermatch_mm.labels.decisions import HEADINGS, LAYOUT, PHOTO_ID
+from hiermatch_mm.labels.names.spelling import UNKNOWN_NAMES, Speller, fold_heading
 from hiermatch_mm.labels.records import PARTS
 from hiermatch_mm.web.calls import Calls
 from hiermatch_mm.web.learner import Learner
@@ -59,7 +59,7 @@ def open_page(
     cfg = recipe_config("frozen", dataset, backbone, weights, None, options or {})
     cfg.device = str(choose_device(device))
     inputs = [*labels, *filter(None, (reading.get("taxonomy"), reading.get("rename")))]
-    with closing(Ledger(out, inputs, reading.get("images") and Path(reading["images"]).expanduser())) as ledger:
+    with closing(Ledger(out, inputs)) as ledger:
 
         def write_model() -> list[str]:
             files = [*labels, *[ledger.path] * bool(ledger.rows)]
@@ -91,11 +91,12 @@ def _session(labels: Sequence[str | Path], ledger: Ledger, reading: dict[str, An
     """Test photos are left out, and validation photos are only scored on."""
     catalogue = read_catalogue([*labels, *[ledger.path] * bool(ledger.rows)], may_lack_classes=True, **reading)
     catalogue.problems.raise_errors()
+    ledger.follow(catalogue.sources[-1].followed)
     for notice in catalogue.problems.notices:
         warnings.warn(notice, Notice, stacklevel=1)
     hierarchy, is_val = catalogue.labels.hierarchy, catalogue.parts == PARTS.index("val")
     for level in hierarchy.levels:
-        is_ours = fold_heading(level) in map(fold_heading, HEADINGS)
+        is_ours = fold_heading(level) in map(fold_heading, (*HEADINGS, PHOTO_ID, LAYOUT))
         require(not is_ours, f"A level cannot be named '{level}', which the table of decisions uses.")
     training = [catalogue.images[row] for row in catalogue.rows("train")]
     require(training, "There are no training photos to label.")
@@ -105,7 +106,9 @@ def _session(labels: Sequence[str | Path], ledger: Ledger, reading: dict[str, An
     )
     rows = np.union1d(catalogue.rows("train"), np.flatnonzero(is_val & (catalogue.labels.depths > 0)))
     is_named = (
-        reading.get("taxonomy") or reading.get("levels") or any(s.levels for s in catalogue.sources[: len(labels)])
+        reading.get("taxonomy")
+        or reading.get("levels")
+        or any(s.levels for s in catalogue.sources[: -1 if ledger.rows else None])
     )
     speller = Speller(UNKNOWN_NAMES if reading.get("unknown") is None else reading["unknown"])
     return Session(catalogue.take(rows), ClassTree(hierarchy, catalogue.descriptions, speller, not is_named), ledger)

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from hiermatch_mm.labels.names import fold
+from hiermatch_mm.labels.names.spelling import fold
 from hiermatch_mm.web.tree import ClassTree
 
 RESULTS = 8

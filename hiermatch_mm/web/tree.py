@@ -8,10 +8,10 @@ import numpy as np
 
 from hiermatch_mm.active.selection import to_complete
 from hiermatch_mm.errors import require
-from hiermatch_mm.labels.cells import FORMULA_ERROR
-from hiermatch_mm.labels.cleaning import Cleaner
-from hiermatch_mm.labels.names import MAX_NAME_LENGTH, Speller, fold, tidy
+from hiermatch_mm.labels.names.cleaning import Cleaner
+from hiermatch_mm.labels.names.spelling import MAX_NAME_LENGTH, Speller, fold, tidy
 from hiermatch_mm.labels.records import MAX_LEVELS
+from hiermatch_mm.labels.tables.cells import FORMULA_ERROR
 from hiermatch_mm.structures import Description, Hierarchy, LabelTable
 from hiermatch_mm.structures.hierarchy import ClassPath, placeholder
 

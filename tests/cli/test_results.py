@@ -9,8 +9,10 @@ import openpyxl
 import pytest
 
 import hiermatch_mm
+from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.images.decode import read_image
 from hiermatch_mm.images.signatures import SIGNATURE, signature_of
+from hiermatch_mm.reports import sorting
 from tests.support.photos import TINY, contents, hiermatch, photo, table, write_animals
 from tests.support.runs import FIXTURES
 
@@ -39,7 +41,7 @@ def test_photos_are_sorted_and_none_is_moved_or_replaced(truth, copy, capsys):
     hiermatch(*arguments, "sorted")
     assert contents("photos") == before and sorted(contents("sorted").values()) == sorted(before.values())
     assert Path("sorted/Felidae/Panthera/leo/0_0_2.png").is_symlink() != bool(copy)
-    assert Path("sorted/Canidae/=1+1/_b_x__b_/4_0.png").exists()
+    assert list(Path("sorted/Canidae/=1+1").glob("_b_x__b__*/4_0.png"))
     for folder, cause in (("sorted", "not empty"), ("photos/sorted", "found twice")):
         hiermatch(*arguments, folder, code=1)
         assert cause in capsys.readouterr().err
@@ -57,3 +59,19 @@ def test_check_imports_no_torch(tmp_path):
     code = "import sys; from hiermatch_mm.cli.main import main; main(['check', 'labels.csv']); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "No errors." in printed and not {"torch", "mmengine"} & set(printed.split())
+
+
+def test_sorting_is_linear_goes_on_after_a_stop_and_keeps_classes_apart(monkeypatch):
+    images, reads = [str(photo(f"in/{at}/x.png", seed=at)) for at in range(20)], []
+    monkeypatch.setattr(sorting, "checksum", lambda path, real=sorting.checksum: reads.append(path) or real(path))
+    first = sorting.Sorter(Path("out"), True, ["in"], "model")
+    for image in images[:10]:
+        first.place(image, ["a/b"])
+    assert len(reads) < 20
+    with pytest.raises(HierMatchError, match="not empty"):
+        sorting.Sorter(Path("out"), True, ["in"], "another model")
+    second = sorting.Sorter(Path("out"), True, ["in"], "model")
+    for at, image in enumerate(images):
+        second.place(image, ["a/b" if at < 15 else "a:b"])
+    second.finish()
+    assert sorted(len(list(folder.iterdir())) for folder in Path("out").iterdir()) == [5, 15]

@@ -14,7 +14,7 @@ from hiermatch_mm.config import CONFIGS, load_config
 from hiermatch_mm.datasets import CIFAR100, CUB, Aircraft, LabelSplit, Photos, SemiINat, SplitSettings
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.images.decode import read_picture
-from hiermatch_mm.labels.columns import MAIN_RANKS
+from hiermatch_mm.labels.names.ranks import MAIN_RANKS
 from hiermatch_mm.structures import BatchPlan, LabelTable
 from tests.support.cifar import write_cifar
 from tests.support.parts import tree

@@ -24,6 +24,16 @@ def test_each_kind_gives_the_right_counts(row, monkeypatch, capsys):
     monkeypatch.chdir(FILES)
     main(["check", *shlex.split(row["arguments"]), "--labels-only", "--json"])
     found = json.loads(capsys.readouterr().out)
+    if row["may_refuse"] and "images" not in found:
+        main(
+            [
+                "check",
+                *shlex.split(f"{row['arguments']} {found['errors'][0].splitlines()[2]}"),
+                "--labels-only",
+                "--json",
+            ]
+        )
+        found = json.loads(capsys.readouterr().out)
     assert found["errors"] == []
     counts = [str(found["images"]), *(" ".join(map(str, found[key])) for key in ("classes", "labelled"))]
     assert counts == [row["images"], row["classes"], row["labelled"]], row["why"]

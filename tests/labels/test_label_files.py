@@ -8,7 +8,8 @@ import pytest
 
 from hiermatch_mm.apis import check
 from hiermatch_mm.errors import HierMatchError
-from hiermatch_mm.labels import cells, read_catalogue, records, tree
+from hiermatch_mm.labels import read_catalogue, records, tree
+from hiermatch_mm.labels.tables import cells
 from tests.support.photos import labels_of, photo, read, write_table
 
 ROWS = [
@@ -232,8 +233,7 @@ def test_awkward_label_columns(content, labels):
 def test_a_taxonomy_from_pandas_and_a_label_beside_one_rank():
     Path("taxonomy.csv").write_text(",kind,sort\n0,F,leo\n1,F,onca\n2,C,lupus\n")
     assert labels_of(read("image,label,kind\na,leo,F\n", taxonomy="taxonomy.csv")) == {"a": "F>leo"}
-    with pytest.raises(HierMatchError, match="--levels"):
-        read("image,family,label,date\na,F,leo,1\nb,F,onca,2\n")
+    assert labels_of(read("image,family,label,date\na,F,leo,1\nb,F,onca,2\n")) == {"a": "F>leo", "b": "F>onca"}
 
 
 def test_splits():
@@ -282,8 +282,11 @@ def test_extra_columns_are_never_taken_for_levels(heading, values):
         for at, (row, value) in enumerate(zip(SHOP, values, strict=True))
         for flip in (0, 1)
     ]
-    with pytest.raises(HierMatchError, match=f"product, {heading}. Name them, coarse to fine, with --levels"):
-        read(text(rows))
+    if heading == "weather":  # which does not nest, and might be what is to be learnt
+        with pytest.raises(HierMatchError, match=r"(?s)--levels department,aisle,product\n.*--levels weather"):
+            read(text(rows))
+    else:
+        assert read(text(rows)).labels.hierarchy.levels == ("department", "aisle", "product")
     assert read(levels=["Department", "product"]).labels.hierarchy.sizes == (2, 4)
     with pytest.raises(HierMatchError, match=r"no column 'produce'\. Did you mean 'product'"):
         read(levels=["department", "produce"])

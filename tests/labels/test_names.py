@@ -10,7 +10,7 @@ from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.estimators.answers import Reader, Thresholds
 from hiermatch_mm.evaluation import Decoder
 from hiermatch_mm.labels import read_catalogue
-from hiermatch_mm.labels.biology import Name, read_species
+from hiermatch_mm.labels.names.biology import Name, read_species
 from tests.support.photos import labels_of, read, write_table
 
 HEADER = ["image", "family", "genus", "species"]

@@ -138,7 +138,7 @@ def test_faults_in_json():
     for content, message in (
         ("{", "not valid JSON"),
         ("[]", "not COCO"),
-        ('{"images": [{"id": 1}]}', "no 'file_name'"),
+        ('{"images": [{"id": 1}], "categories": []}', "no 'file_name'"),
     ):
         with pytest.raises(HierMatchError, match=message):
             read(content, "a.json")

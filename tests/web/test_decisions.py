@@ -150,7 +150,7 @@ def test_two_tabs_get_other_photos_and_neither_overturns_the_other_unseen():
         assert not page("decide", "two", names=LION, **stale)["clashes"]
         assert page("undo", "one", action=coarse["action"]) == {"kept": 1}
         with pytest.raises(HierMatchError, match="Another `hiermatch label` is writing"):
-            Ledger(Path("new.csv"), [], None)
+            Ledger(Path("new.csv"), [])
     assert fitted_labels()["0_3.png"] == ">".join(LION)
 
 
@@ -186,7 +186,7 @@ def test_a_users_edits_are_kept(tmp_path):
 def test_no_other_file_is_taken_for_the_output(out, cause):
     before = contents(".")
     with pytest.raises(HierMatchError, match=cause):
-        Ledger(Path(out), ["labels.csv"], None)
+        Ledger(Path(out), ["labels.csv"])
     assert contents(".") == before
 
 

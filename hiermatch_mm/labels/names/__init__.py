@@ -1,0 +1,1 @@
+"""Class names as people type them: their spellings, biological forms, synonyms and typos."""

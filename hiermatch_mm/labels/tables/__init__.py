@@ -1,0 +1,1 @@
+"""Rows and columns, and which of the columns hold labels."""
