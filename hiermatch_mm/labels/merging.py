@@ -44,7 +44,8 @@ def merge(
     for _, rows in groupby(entries, lambda entry: entry.source):
         own = sorted(rows, key=lambda entry: -len(entry.label))
         if rivals := [entry for entry in own if not _refines(own[0].label, entry.label)]:
-            shared.append(f"{image} at {place(own[0])} and at {place(rivals[0])}")
+            rows_named = f" at {place(own[0])} and at {place(rivals[0])}" * bool(sources[own[0].source].unit)
+            shared.append(image + rows_named)
         by_file.append(own[0]._replace(label=_common_ancestor([own[0], *rivals])))
 
     kept, *others = sorted(by_file, key=lambda entry: sources[entry.source].suggested)

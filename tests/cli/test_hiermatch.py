@@ -65,7 +65,7 @@ def test_check(truth, capsys):
     hiermatch("check", "labels.csv", code=1)
     output = capsys.readouterr().out
     assert (
-        output.count("the file is missing") == 24 and "family > genus > species" in output and "<b>x</b> (6)" in output
+        "24 files are missing" in output and "family > genus > species" in output and "<b>x</b> (6)" in output
     )
 
 

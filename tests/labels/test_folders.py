@@ -222,3 +222,14 @@ def test_wildlife_insights_cars_are_vehicles():
     catalogue = read(f"deployment_id,image_id,location,genus,species,common_name\nD,p,p,Puma,concolor,Puma\n{rows}")
     assert found(catalogue) == {"Car": "Vehicle", "Motorcycle": "Vehicle", "Misfire": "", "p": "Puma>concolor"}
     assert sum(catalogue.accounts[0].to_dict()["left_out"].values()) == 1
+
+
+def test_yolos_boxes_with_no_photo_are_accounted_for():
+    lay_out(LAYOUTS["Darknet"] | {"gone.txt": "0 .5 .5 .2 .2\n1 .5 .5 .2 .2\n"})
+    assert read(name="d").accounts[0].to_dict()["left_out"] == {"no photo": 2}
+
+
+def test_a_few_shared_classes_are_enough_to_ask_about_sites():
+    lay_out({f"{path}/x.png": None for path in ("A/cat", "A/civet", "B/cat", "B/pig", "C/rat", "C/deer", "C/civet")})
+    with pytest.raises(AmbiguousError, match="A and B both hold 'cat'"):
+        read(name="d")

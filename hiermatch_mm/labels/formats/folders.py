@@ -110,10 +110,11 @@ def _require_no_sites(source: Source, paths: set[Cells]) -> None:
     for path in (path for path in paths if len(path) > 1):
         tops[fold(path[-1])].add(path[0])
     shared = sorted(name for name, found in tops.items() if len(found) > 1)
-    if 2 * len(shared) > len(tops):
+    if 3 * sum(len(tops[name]) for name in shared) > sum(map(len, tops.values())):
         first, second, *_ = sorted(tops[shared[0]])
+        name = min(path[-1] for path in paths if path and fold(path[-1]) == shared[0])
         raise AmbiguousError(
-            f"{source.path}: the top folders hold the same classes, as {first} and {second} both hold '{shared[0]}'. "
+            f"{source.path}: the top folders hold the same classes, as {first} and {second} both hold '{name}'. "
             "They may be sites, and no level. Say which with --folders.",
             {"As sites, which are held out whole": ["--folders", "sites"], "As a level": ["--folders", "classes"]},
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.labels.account import left_out
 from hiermatch_mm.labels.formats.source import Source
 from hiermatch_mm.labels.records import Box, Record, Records, part_named, read_limited, read_start
 from hiermatch_mm.labels.tables.table import decode
@@ -40,6 +41,10 @@ def read_yolo(source: Source) -> Records:
                 source.reading.problems.errors.append(f"{file}, line {number}: the list of classes has no {index}.")
         if not rows or rows[-1][1] != image:
             rows.append((0, image, (), part))
+    for text in set(source.files[".txt"]) - set(files.values()):
+        records.outcomes[left_out("no photo")] += sum(
+            bool(_LINE.match(line)) for line in read_limited(Path(text)).splitlines()
+        )
     return records
 
 

@@ -63,7 +63,10 @@ def require_no_class_merged(table: Table, levels: Sequence[Column], columns: Seq
     finest = next((level for level in reversed(levels) if level.counts), levels[-1])
     if finest.key != "species" and not finest.is_headed_as_latin:
         finer = [column for column in columns if column not in levels and column.divides(finest)]
-        finer = [column for column in finer if column.repeats or column.names_classes or not table.has_images]
+        if table.has_images:
+            finer = [column for column in finer if column.repeats or column.names_classes]
+        else:  # a class may be listed twice, with two common names
+            finer = [column for column in finer if len(column.counts) > len(finest.counts)]
         if finer:
             cause = f"{finer[0].heading} has {len(finer[0].counts):,} values, and {finest.heading} would merge them"
             readings = [*([*levels, column] for column in finer), levels]

@@ -97,6 +97,8 @@ class Column:
             return False
         names = self.counts
         others = sum(bool(_MEASURE.fullmatch(name) or _AUTHOR.fullmatch(name)) for name in names)
+        if len(names) > 20 and not self.repeats and all(map(str.isdecimal, names)):
+            return False
         return not self.is_flag and 2 * others < len(names) and (len(names) > 1 or self.names_classes)
 
     def clashes(self, parent: "Column") -> float:
