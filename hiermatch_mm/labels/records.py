@@ -56,6 +56,7 @@ class Records:
         descriptions: What the file says about the class that each label names.
         groups: The group that a row names, by its number. None if the source has no column for groups.
         suggested: It is a table that `suggest` or `label` wrote, whose answers replace older labels.
+        column_of_paths: The user named that as the one level, so its depths have no names.
         decisions: By row, if it is from `label`.
         format: What it was read as, in words.
         outcomes: What became of its labels. A reader counts those that it leaves out.
@@ -75,6 +76,7 @@ class Records:
     descriptions: dict[Cells, Description] = field(default_factory=dict)
     groups: dict[int, str] | None = None
     suggested: bool = False
+    column_of_paths: bool = False
     decisions: dict[int, Decision] | None = None
     format: str = ""
     outcomes: Counter[Outcome] = field(default_factory=Counter)

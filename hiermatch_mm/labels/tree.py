@@ -34,6 +34,8 @@ def build_tree(
         uses.append(Counter(cells for _, _, cells, _ in source.rows))
         uses[-1].update(dict.fromkeys(source.classes, 0))
         require(len(uses[-1]) <= 20 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
+    if levels and any(source.column_of_paths for source in sources):
+        levels = None
     names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
     keep = None if given else _used_levels(sources, uses, names, speller, problems, may_grow=may_lack_classes)
     if names and keep:

@@ -64,9 +64,7 @@ def test_check(truth, capsys):
             Path(f"photos/{kind}_{number}.png").unlink()
     hiermatch("check", "labels.csv", code=1)
     output = capsys.readouterr().out
-    assert (
-        "24 files are missing" in output and "family > genus > species" in output and "<b>x</b> (6)" in output
-    )
+    assert "24 files are missing" in output and "family > genus > species" in output and "<b>x</b> (6)" in output
 
 
 def test_a_moved_model_predicts_real_paths_and_marks_bad_images(model, truth, capsys):

@@ -175,3 +175,60 @@ def test_commands_are_quoted_for_windows(monkeypatch):
         patch.setattr(errors.os, "name", "nt")
         line = errors.command_line(["fit", "my labels.csv", "R&D.csv", r"a\b"])
     assert line == r'fit "my labels.csv" "R&D.csv" a\b'
+
+
+def repeated(headings, *rows):
+    lines = [f"{at}.jpg,{row}" for at, row in enumerate(rows * 3)]
+    return "\n".join([f"image,{headings}", *lines])
+
+
+@pytest.mark.parametrize(
+    ("content", "levels", "first"),
+    [
+        (repeated("Species ID,Habitat", "fox,wood", "hare,wood", "deer,field", "fox,field"), "Species ID", "fox"),
+        (
+            repeated("Family,ID", "Apidae,Apis cerana", "Apidae,Apis florea", "V,Vespa orientalis"),
+            "Family,ID",
+            "Apidae>Apis cerana",
+        ),
+        (repeated("Species,Checked", *(f"{name},ok" for name in "abcdef"), "a,redo"), "Species", "a"),
+        (repeated("Species,Flash", "a,on", "b,off", *(f"{name}," for name in "cdefg")), "Species", "a"),
+        (repeated("Family,Class", "Dairy,Cheese", "Dairy,Milk", "Bakery,Cake"), "Family,Class", "Dairy>Cheese"),
+        (repeated("category,brand", "A > B > C,x", "A > B > D,y", "A > E > F,x"), "level1,level2,level3", "A>B>C"),
+        (repeated("Species,Empty,Human", ",1,0", "fox,0,0", ",0,1"), "Species", "Empty"),
+        (repeated("genus,species,identificationQualifier", "Carex,nigra,cf.", "Carex,alba,"), "genus,species", "Carex"),
+    ],
+)
+def test_home_made_tables(content, levels, first):
+    catalogue = read(content)
+    assert (",".join(catalogue.labels.hierarchy.levels), labels_of(catalogue)["0.jpg"]) == (levels, first)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (repeated("Species,Corrected species", "fox,", "hare,", "fox,Coyote"), "--levels Species"),
+        (repeated("label,second label", "a,a", "b,b", "a,b"), "--levels label"),
+        (repeated("species,breed", "dog,pug", "dog,beagle", "cat,persian"), "--levels species,breed"),
+        (
+            "image,product_name,category\n" + "".join(f"{at},Item {at},{'AB'[at % 2]}\n" for at in range(30)),
+            "--levels category",
+        ),
+        ("Dateiname,Art\na.jpg,Fuchs\n", "--image-path {Dateiname}"),
+    ],
+)
+def test_home_made_tables_that_need_a_word(content, flags):
+    with pytest.raises(AmbiguousError) as error:
+        read(content)
+    assert flags.split() in error.value.readings.values()
+
+
+def test_a_column_of_paths_may_be_named_and_splits_are_found_by_their_values():
+    catalogue = read("image,place,subset\na,A > B,train\nb,A > C,test\n", levels=["place"])
+    assert labels_of(catalogue) == {"a": "A>B", "b": "A>C"} and catalogue.parts.tolist() == [0, 2]
+
+
+def test_a_checklist_with_no_headings_says_so():
+    write_table("list.csv", [["Canidae", "Vulpes vulpes"], ["Mustelidae", "Meles meles"]])
+    with pytest.raises(HierMatchError, match="Add a first row"):
+        read("image\na\n", taxonomy="list.csv")

@@ -233,3 +233,16 @@ def test_a_few_shared_classes_are_enough_to_ask_about_sites():
     lay_out({f"{path}/x.png": None for path in ("A/cat", "A/civet", "B/cat", "B/pig", "C/rat", "C/deer", "C/civet")})
     with pytest.raises(AmbiguousError, match="A and B both hold 'cat'"):
         read(name="d")
+
+
+def test_a_table_of_credits_does_not_replace_class_folders():
+    lay_out({"x/a.png": None, "y/b.png": None, "credits.csv": "file,photographer\nx/a.png,A\ny/b.png,B\n"})
+    with pytest.raises(AmbiguousError, match=r"credits\.csv, which may be its labels"):
+        read(name="d")
+
+
+def test_kaggles_folders():
+    lay_out({f"{path}.png": None for path in ("seg_train/seg_train/x/a", "seg_train/seg_train/y/b", "seg_test/x/c")})
+    assert found() == {"a": "x", "b": "y", "c": "x test"}
+    lay_out({"train.csv": "id,breed\na,p\nb,q\n", "sample_submission.csv": "id,breed\nc,p\n"})
+    assert found(image_path="{id}.png") == {"a": "p", "b": "q", "c": ""}

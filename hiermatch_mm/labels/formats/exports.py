@@ -9,7 +9,7 @@ from itertools import zip_longest
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.account import GUESSED, left_out
 from hiermatch_mm.labels.finding import either
-from hiermatch_mm.labels.names.biology import genera_of, genus_and_species
+from hiermatch_mm.labels.names.biology import DOUBT, genera_of, genus_and_species
 from hiermatch_mm.labels.names.ranks import MAIN_RANKS, RANKS
 from hiermatch_mm.labels.names.spelling import fold, fold_heading
 from hiermatch_mm.labels.tables.profile import COMMON_NAME_HEADINGS
@@ -17,7 +17,6 @@ from hiermatch_mm.labels.tables.table import Row, Table, read_table
 
 _NO_PHOTO, _NO_RANK = left_out("no photo"), left_out("a name with none of the ranks that are read")
 _FIELD = re.compile(r"{([^{}]+)}")
-_DOUBT = re.compile(r"\b(?:cfr?|aff|nr|near)\b|\?", re.IGNORECASE)
 _PLACE_IN_EPISODE = re.compile(r"(?<=\d):\d+\|\d+$")  # Timelapse's "7:2|3" is the second photo of three
 
 
@@ -221,7 +220,7 @@ def _with_name(
         if not found.get("genus") and (species or "genus" not in columns):
             found["genus"] = genus
         found["species"] = found.get("species") or species
-        if qualifier is not None and _DOUBT.search(cells[qualifier]):
+        if qualifier is not None and DOUBT.search(cells[qualifier]):
             found |= dict.fromkeys(levels[levels.index("species") :], "")
         return [found.get(level, "") for level in levels]
 

@@ -10,13 +10,14 @@ from hiermatch_mm.labels.formats.source import Source
 from hiermatch_mm.labels.names.biology import read_species
 from hiermatch_mm.labels.names.ranks import MAIN_RANKS
 from hiermatch_mm.labels.names.spelling import fold
-from hiermatch_mm.labels.records import PART_NAMES, Cells, Records
+from hiermatch_mm.labels.records import PART_NAMES, Cells, Records, part_named
 from hiermatch_mm.structures import Hierarchy
 
 _UNLABELLED = ("unlabelled", "unlabeled")  # folders below these are not classes
 _NO_CLASS = re.compile(
     r"dcim|\d{3}[a-z_][a-z_\d]{4}|(19|20)\d\d[-_.]\d\d[-_.]\d\d", re.IGNORECASE
 )  # a camera's, a day's
+_SITE = re.compile(r"(site|station|cam|camera|deployment|plot|trap) ?\w{1,4}")
 _WRAPPERS = ("images", "img", "imgs", "photos", "pictures", "data")
 _INATURALIST = re.compile(r"\d{5}(_[^_]+){7}")
 _SPELLING_CHECKS = 40  # finding a near name is slow in a large tree
@@ -68,9 +69,12 @@ def _require_images(source: Source) -> None:
 def _take_parts(source: Source, labels: dict[Cells, Cells]) -> dict[Cells, str]:
     """If the top folders are the parts, take them off the labels, and return each place's."""
     parts = {name: PART_NAMES.get(fold(name)) for name in {names[0] for names in labels.values() if names}}
+    by_words = {name: part_named(fold(name).split()) for name in parts}  # as in "training_set"
+    if "train" in by_words.values() and {"val", "test"} & set(by_words.values()) and all(by_words.values()):
+        parts = dict(by_words)
     if parts and all(parts.values()):
         found = {place: parts[names[0]] or "" for place, names in labels.items() if names}
-        labels.update({place: names[1:] for place, names in labels.items()})
+        labels.update({place: names[1 + (names[1:2] == names[:1]) :] for place, names in labels.items()})
         return found
     if "test" in parts.values() or {"train", "val"} <= set(parts.values()):
         stray = min(name for name, part in parts.items() if not part)
@@ -89,7 +93,8 @@ def _other_folders(source: Source, labels: dict[Cells, Cells]) -> set[str]:
     if source.reading.taxonomy:
         return _not_in(source.reading.taxonomy, {name for name in names if fold(name) not in source.reading.renames})
     wrappers = {name for name in names if fold(name) in _WRAPPERS and all(name in path for path in paths)}
-    return wrappers | set(filter(_NO_CLASS.fullmatch, names))
+    cards = {name for path in paths if "DCIM" in path for name in path[: path.index("DCIM")]}
+    return wrappers | cards | set(filter(_NO_CLASS.fullmatch, names))
 
 
 def _not_in(taxonomy: Hierarchy, names: set[str]) -> set[str]:
@@ -110,7 +115,8 @@ def _require_no_sites(source: Source, paths: set[Cells]) -> None:
     for path in (path for path in paths if len(path) > 1):
         tops[fold(path[-1])].add(path[0])
     shared = sorted(name for name, found in tops.items() if len(found) > 1)
-    if 3 * sum(len(tops[name]) for name in shared) > sum(map(len, tops.values())):
+    are_numbered = shared and all(_SITE.fullmatch(fold(top)) for top in tops[shared[0]])
+    if are_numbered or 3 * sum(len(tops[name]) for name in shared) > sum(map(len, tops.values())):
         first, second, *_ = sorted(tops[shared[0]])
         name = min(path[-1] for path in paths if path and fold(path[-1]) == shared[0])
         raise AmbiguousError(

@@ -10,10 +10,13 @@ from pathlib import Path
 from hiermatch_mm.errors import AmbiguousError, HierMatchError
 from hiermatch_mm.labels.finding import either
 from hiermatch_mm.labels.formats.decision_table import is_decision_table
-from hiermatch_mm.labels.formats.label_table import open_table
+from hiermatch_mm.labels.formats.exports import format_of
+from hiermatch_mm.labels.formats.label_table import IMAGE_HEADINGS, open_table
 from hiermatch_mm.labels.formats.source import Source
 from hiermatch_mm.labels.formats.unusable import why_unusable
+from hiermatch_mm.labels.names.spelling import fold_heading
 from hiermatch_mm.labels.records import Records, part_named
+from hiermatch_mm.labels.tables.profile import Column
 from hiermatch_mm.labels.tables.table import OTHER_WORKBOOKS, read_table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".jsonl")
@@ -21,7 +24,7 @@ _OURS = {"answer_level", "ask_about", "looks_like"}  # headings of `predict`, `s
 _SIDECARS = 3
 _WAYS_OUT = {
     "To take the folders for classes": ["--folders", "classes"],
-    "To take no label from the folder": ["--folders", "unlabelled"],
+    "To take no label from the folder, if there are other labels or you will add them": ["--folders", "unlabelled"],
 }
 
 
@@ -31,7 +34,11 @@ def label_files_in(folder: Source, has_signature: Callable[[Source], object]) ->
     for file in _candidates(folder):
         is_named = file.path.resolve() in folder.reading.named
         if _is_label_file(file, has_signature):
-            found.append(file)
+            if is_named or _says_classes(file, has_signature) or not folder.has_subfolders:
+                found.append(file)
+            else:
+                cause = f"{folder.path} holds {file.path}, which may be its labels. If it is, give it after the folder."
+                raise AmbiguousError(cause, _WAYS_OUT)
         elif not is_named and (cause := _why_unread(file, folder)):
             raise AmbiguousError(f"{folder.path} holds {file.path}, which {cause}.", _WAYS_OUT)
         elif not is_named and file.suffix in (*_TABLES[:3], *OTHER_WORKBOOKS):
@@ -66,7 +73,7 @@ def _candidates(folder: Source) -> list[Source]:
     """Of the files that are each about one photo, a few stand for all."""
     paths = []
     for suffix in (*_TABLES, *OTHER_WORKBOOKS, ".json", ".txt", ".xml", ".parquet"):
-        files = folder.files.get(suffix, [])
+        files = [path for path in folder.files.get(suffix, ()) if "sample_submission" not in os.path.basename(path)]
         sidecars = dict.fromkeys(path for path in files if os.path.basename(path).split(".")[0] in folder.stems)
         paths += [*(path for path in files if path not in sidecars), *islice(sidecars, _SIDECARS)]
     top = os.path.abspath(folder.path)
@@ -81,6 +88,16 @@ def _is_label_file(file: Source, has_signature: Callable[[Source], object]) -> b
             header = open_table(file).header
             return len(header) > 1 and not (is_decision_table(header) or _OURS.intersection(header))
     return False
+
+
+def _says_classes(file: Source, has_signature: Callable[[Source], object]) -> bool:
+    """A table of credits or of camera settings names photos too."""
+    if has_signature(file) or re.search("label|annotat|classes", file.path.stem, re.IGNORECASE):
+        return True
+    header = open_table(file).header
+    headings = (heading for heading in header if fold_heading(heading) not in IMAGE_HEADINGS)
+    names_classes = any(Column(0, heading, (), file.reading.speller).names_classes for heading in headings)
+    return names_classes or bool(format_of(header, file.reading.image_path))
 
 
 def _why_unread(file: Source, folder: Source) -> str | None:

@@ -34,7 +34,7 @@ def read_if_evident(source: Source) -> Records | None:
                 f"{source.path}: photos have keywords, such as '{example}'. {advice}"
             )
         return None
-    if len({tuple(name for name in source.folders_of(image) if not part_named([name])) for image in sample}) > 1:
+    if source.has_subfolders:
         ways = {"By the keywords": ["--folders", "keywords"], "By the folders": ["--folders", "classes"]}
         raise AmbiguousError(f"{source.path}: both its folders and its photos' keywords may be the labels.", ways)
     return read_keywords(source)

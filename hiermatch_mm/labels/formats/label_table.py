@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
-from hiermatch_mm.errors import HierMatchError
+from hiermatch_mm.errors import AmbiguousError, HierMatchError
 from hiermatch_mm.labels.formats.decision_table import is_decision_table, read_decision_table
 from hiermatch_mm.labels.formats.exports import as_plain, format_of
 from hiermatch_mm.labels.formats.source import Reading, Source
+from hiermatch_mm.labels.locate import SUFFIXES, suffix_of
 from hiermatch_mm.labels.names.ranks import RANKS
 from hiermatch_mm.labels.names.spelling import fold, fold_heading
 from hiermatch_mm.labels.records import PART_NAMES, Box, Cells, Record, Records, read_limited
@@ -15,15 +17,17 @@ from hiermatch_mm.labels.tables.cells import padded, without_formula_errors
 from hiermatch_mm.labels.tables.columns import is_upper_level
 from hiermatch_mm.labels.tables.layout import (
     Layout,
+    Rows,
     describe_unread,
     find_layout,
     profiles,
     require_whole_species,
     with_arrows,
+    with_qualifiers,
     with_species,
 )
 from hiermatch_mm.labels.tables.profile import BURST_HEADINGS, COMMON_NAME_HEADINGS, SITE_HEADINGS, Column
-from hiermatch_mm.labels.tables.several import further_columns, one_hot, splitter
+from hiermatch_mm.labels.tables.several import further_columns, one_hot, splitter, with_flags
 from hiermatch_mm.labels.tables.table import Table, decode, read_table
 
 IMAGE_HEADINGS = (
@@ -34,14 +38,19 @@ SUGGESTION_HEADINGS = ("ask_about", "candidates")
 BOX_HEADINGS = (("xmin", "ymin", "xmax", "ymax"), ("bboxX", "bboxY", "bboxWidth", "bboxHeight"))
 
 
-def open_table(source: Source, content: bytes | None = None) -> Table:
+def open_table(source: Source) -> Table:
     def is_header(cells: list[str]) -> bool:
         has_image = any(fold_heading(cell) in IMAGE_HEADINGS for cell in cells)
         return has_image or bool(format_of(cells, source.reading.image_path))
 
     wanted = "a column named image, path or filename. To build the path from other columns, give --image-path"
     if source.suffix != ".jsonl":
-        return read_table(source.given, is_header, wanted, content)
+        try:
+            return read_table(source.given, is_header, wanted)
+        except HierMatchError as error:
+            if ways := _columns_of_photos(source) if wanted in str(error) else {}:
+                raise AmbiguousError(f"{source.path} has no column named image, path or filename.", ways) from error
+            raise
     if not is_header((table := _json_lines(source.path)).header):
         raise HierMatchError(f"{source.path} has no field named file_name or image.")
     return table
@@ -75,7 +84,8 @@ def read_rows(table: Table, reading: Reading, is_typed: bool = False, is_grouped
     image, split, advice = image_columns[0], table.find("split"), _all_or_none(table, SUGGESTION_HEADINGS)
     thumbnail, further = table.find("thumbnail") if advice else None, further_columns(table)
     corners, by_size = (_all_or_none(table, headings) for headings in BOX_HEADINGS)
-    rows = with_arrows(table, padded(table, problems))
+    rows = with_qualifiers(table, with_arrows(table, padded(table, problems)))
+    split = _split_column(table, rows) if split is None else split
     taken = (*image_columns, split, *advice, thumbnail, *further, *corners, *by_size)
     others = [column for column in profiles(table, rows, speller) if column.at not in taken]
     grouping = _group_column(table, others, reading.group or "group" * is_grouped, reading)
@@ -95,7 +105,7 @@ def read_rows(table: Table, reading: Reading, is_typed: bool = False, is_grouped
         if grouping is None:
             grouping = _burst_column(table, others, layout, reading)
         problems.notices += describe_unread(table, [column for column in others if column.at != grouping], layout)
-        labels_of = splitter(layout, rows, further)
+        labels_of = with_flags(splitter(layout, rows, further), layout, others)
     rows = without_formula_errors(table, rows, [image, split, grouping, *layout.columns], speller, problems)
     require_whole_species(table, rows, layout.columns, speller)
 
@@ -122,11 +132,33 @@ def read_rows(table: Table, reading: Reading, is_typed: bool = False, is_grouped
     down_to_species = RANKS[: RANKS.index("species") + 1] if layout.names else ()
     found.unused_ranks = [column.heading for column in unread if column.key in down_to_species]
     found.suggested = bool(advice)
+    found.column_of_paths = not layout.names and layout.columns == list(map(table.find, reading.levels or ()))
     if common := [at for at in map(table.find, COMMON_NAME_HEADINGS) if at not in (None, *layout.columns)]:
         found.descriptions = layout.descriptions(rows, common[:1], speller)
     if grouping is not None:
         found.groups = {number: cells[grouping] for number, cells in rows}
     return found
+
+
+def _columns_of_photos(source: Source) -> dict[str, list[str]]:
+    """Return the flags that take the photos from each column whose first cell is a photo's name."""
+    table = read_table(source.given, None, "headings")
+    return {
+        f"With the photos in {heading}": ["--image-path", f"{{{heading}}}"]
+        for _, cells in islice(table.rows, 1)
+        for heading, cell in zip(table.header, cells, strict=False)
+        if suffix_of(cell.strip().partition("?")[0]) in SUFFIXES
+    }
+
+
+def _split_column(table: Table, rows: Rows) -> int | None:
+    """Whatever its heading, a column that holds "train" and other splits and nothing else is that of the splits."""
+    for at in range(len(table.header)):
+        if all(fold(cells[at]) in PART_NAMES or not cells[at] for _, cells in rows):
+            names = {fold(cells[at]) for _, cells in rows}
+            if {"train", "training"} & names and {PART_NAMES.get(name) for name in names} & {"val", "test"}:
+                return at
+    return None
 
 
 def _json_lines(path: Path) -> Table:

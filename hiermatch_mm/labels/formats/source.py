@@ -12,8 +12,8 @@ from typing import Any
 from hiermatch_mm.errors import HierMatchError
 from hiermatch_mm.labels.formats.bundle import Bundle
 from hiermatch_mm.labels.locate import SUFFIXES, describe_passed_over, suffix_of, walk_files
-from hiermatch_mm.labels.names.spelling import Speller, fold_heading
-from hiermatch_mm.labels.records import MAX_IMAGES, MAX_JSON_BYTES, Problems, read_limited
+from hiermatch_mm.labels.names.spelling import Speller, fold, fold_heading
+from hiermatch_mm.labels.records import MAX_IMAGES, MAX_JSON_BYTES, Problems, part_named, read_limited
 from hiermatch_mm.labels.tables.table import Frame
 from hiermatch_mm.structures import Hierarchy
 
@@ -102,6 +102,16 @@ class Source:
     def stems(self) -> set[str]:
         """The images' names, up to their first dot."""
         return {os.path.basename(image).split(".")[0] for image in self.images}
+
+    @cached_property
+    def has_subfolders(self) -> bool:
+        """Whether its images lie in several folders, besides those of the splits."""
+        one_of_each = {os.path.dirname(image): image for image in self.images}.values()
+        places = {
+            tuple(name for name in self.folders_of(image) if not part_named(fold(name).split()))
+            for image in one_of_each
+        }
+        return len(places) > 1
 
     def folders_of(self, path: str) -> list[str]:
         """Return the folders from this one down to a file under it."""

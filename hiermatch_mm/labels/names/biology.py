@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+DOUBT = re.compile(r"\b(?:cfr?|aff|nr|near)\b|\?", re.IGNORECASE)
 _WORD, _EPITHET = r"[A-Z][a-zë]+", r"[a-zë][a-zë-]+"
 _NOT_KNOWN, _NEAR = (
     r"(?:gen|spp?|spec|species|[iu]ndet|unidentified|unknown)\.?",

@@ -12,7 +12,7 @@ from hiermatch_mm.labels.tables.profile import COMMON_NAME_HEADINGS, Column
 from hiermatch_mm.labels.tables.table import Table
 
 _NUMBERED = tuple(f"level{number}" for number in range(MAX_LEVELS + 1))  # what unnamed levels are called
-_OUTSIDE_THE_RANKS = {"blank", "empty", "human", "person", "vehicle"}
+OUTSIDE_THE_RANKS = {"blank", "empty", "human", "person", "vehicle"}
 _FEW = 20
 
 
@@ -37,14 +37,27 @@ def choose_levels(table: Table, columns: Sequence[Column]) -> list[Column]:
         return columns
     ranks, candidates = _headed(table, columns, RANKS), [column for column in columns if column.may_be_level]
     candidates = [column for column in candidates if not (table.has_images and _is_serial(column))]
+    revised = [column for column in candidates if column.sounds_revised and column.names_classes]
+    revised = revised if any(column.names_classes for column in candidates if column not in revised) else []
+    candidates = [column for column in candidates if column not in revised]
     others = [column for column in candidates if column not in ranks]
     # "class", and any one rank, are everyday words too: the other columns may be levels beside them.
-    if len(ranks) > 1 and not all(column.key.endswith("class") for column in ranks):
+    if len(ranks) > 1 and not all(column.key.endswith("class") for column in ranks) and not _are_a_shops(ranks):
         levels = _around_ranks(table, ranks, others)
     else:
         levels = _by_nesting(table, candidates, columns)
-    require_no_label_lost(table, levels, candidates)
+    require_no_label_lost(table, levels, [*candidates, *revised])
+    for rival in (column for column in (*candidates, *revised) if column not in levels and column.names_classes):
+        if table.has_images and rival.key not in COMMON_NAME_HEADINGS and rival.disagrees_with(levels[-1]):
+            cause = f"{rival.heading} and {levels[-1].heading} give some photos different classes"
+            raise _doubt(table, cause, [levels, [*levels[:-1], rival]])
     return levels
+
+
+def _are_a_shops(ranks: Sequence[Column]) -> bool:
+    """Retailers put the family above the class."""
+    by_key = {rank.key: rank for rank in ranks}
+    return {"class", "family"} <= by_key.keys() and by_key["class"].divides(by_key["family"])
 
 
 def require_no_label_lost(table: Table, levels: Sequence[Column], columns: Sequence[Column]) -> None:
@@ -59,18 +72,19 @@ def require_no_label_lost(table: Table, levels: Sequence[Column], columns: Seque
 
 
 def require_no_class_merged(table: Table, levels: Sequence[Column], columns: Sequence[Column]) -> None:
-    """What lies below the species is left out on purpose."""
     finest = next((level for level in reversed(levels) if level.counts), levels[-1])
-    if finest.key != "species" and not finest.is_headed_as_latin:
-        finer = [column for column in columns if column not in levels and column.divides(finest)]
-        if table.has_images:
-            finer = [column for column in finer if column.repeats or column.names_classes]
-        else:  # a class may be listed twice, with two common names
-            finer = [column for column in finer if len(column.counts) > len(finest.counts)]
-        if finer:
-            cause = f"{finer[0].heading} has {len(finer[0].counts):,} values, and {finest.heading} would merge them"
-            readings = [*([*levels, column] for column in finer), levels]
-            raise _doubt(table, f"{cause} into {len(finest.counts):,} classes", readings)
+    finer = [column for column in columns if column not in levels and column.divides(finest)]
+    if finest.key == "species" or finest.is_headed_as_latin:  # a checklist's subspecies and synonyms are left out
+        finer = [column for column in finer if table.has_images and column.key not in COMMON_NAME_HEADINGS]
+        finer = [column for column in finer if column.repeats and len(column.counts) > 1.25 * len(finest.counts)]
+    elif table.has_images:
+        finer = [column for column in finer if column.repeats or column.names_classes]
+    else:  # a class may be listed twice, with two common names
+        finer = [column for column in finer if len(column.counts) > len(finest.counts)]
+    if finer:
+        cause = f"{finer[0].heading} has {len(finer[0].counts):,} values, and {finest.heading} would merge them"
+        readings = [*([*levels, column] for column in finer), levels]
+        raise _doubt(table, f"{cause} into {len(finest.counts):,} classes", readings)
 
 
 def is_upper_level(column: Column, others: Sequence[Column]) -> bool:
@@ -101,7 +115,7 @@ def _around_ranks(table: Table, ranks: list[Column], others: list[Column]) -> li
         and column not in levels
         and column.key not in COMMON_NAME_HEADINGS
         and filled[0].clashes(column) == 0
-        and _OUTSIDE_THE_RANKS & _labels_of_its_own(column, levels).keys()
+        and OUTSIDE_THE_RANKS & _labels_of_its_own(column, levels).keys()
     ]
     return [*tops, *levels] if len(tops) == 1 else levels
 
@@ -114,7 +128,7 @@ def _by_nesting(table: Table, candidates: list[Column], columns: Sequence[Column
         raise _doubt(table, unsure, [[column] for column in candidates or columns])
     everything = candidates
     candidates = [column for column in candidates if not any(_yields_to(column, other) for other in candidates)]
-    named = [column for column in candidates if column.is_rank or column.is_label or column.is_headed_as_latin]
+    named = [column for column in candidates if column.is_named]
     if named:  # then a column that has nothing to do with it is no rival
         last = max(named, key=lambda column: len(column.counts))
         is_open = last.is_rank and last.key != "species"
@@ -123,19 +137,20 @@ def _by_nesting(table: Table, candidates: list[Column], columns: Sequence[Column
             for column in candidates
             if column in named
             or (is_open and column.divides(last) and (column.names_classes or column.is_latin))
-            or (not column.divides(last) and last.nests_in(column))
+            or (not column.divides(last) and last.nests_in(column) and _may_lie_above(column, last))
         ]
     if (levels := _as_tree(candidates)) is None:
         raise _doubt(table, unsure, _branches(candidates))
     require_no_class_merged(table, levels, everything)
-    if not (finest := levels[-1]).names_classes:
-        rivals = [column for column in columns if column.is_about_the_photo and len(column.counts) > 1]
-        if len(levels) == 1 and rivals:
-            raise _doubt(table, unsure, [levels, *([column] for column in rivals)])
-        is_sparse = 2 * finest.counts.total() < levels[0].counts.total()
-        if len(levels) > 1 and table.has_images and not finest.repeats and (is_sparse or len(finest.counts) > _FEW):
-            cause = f"{finest.heading} hardly repeats a value, so it may hold classes or remarks"
-            raise _doubt(table, cause, [levels, levels[:-1]])
+    finest, rivals = levels[-1], [column for column in columns if column.is_about_the_photo]
+    rivals = [column for column in rivals if len(column.counts) > 1] if len(levels) == 1 else []
+    if rivals and not finest.names_classes:
+        raise _doubt(table, unsure, [levels, *([column] for column in rivals)])
+    is_sparse = 2 * finest.counts.total() < levels[0].counts.total() and not finest.names_classes
+    is_vacuous = len(levels) > 1 and not finest.repeats and (is_sparse or len(finest.counts) > _FEW)
+    if table.has_images and is_vacuous and not (finest.is_named or finest.is_latin):
+        cause = f"{finest.heading} hardly repeats a value, so it may hold classes, or titles or remarks"
+        raise _doubt(table, cause, [levels, levels[:-1]])
     return levels
 
 
@@ -144,10 +159,15 @@ def _as_tree(columns: Sequence[Column]) -> list[Column] | None:
     below = dict.fromkeys(columns, 0)
     for pair in combinations(columns, 2):
         upper, lower = sorted(pair, key=lambda column: _height(column, pair))
-        if _height(upper, pair) == _height(lower, pair) or not lower.nests_in(upper):
+        if _height(upper, pair) == _height(lower, pair) or not (lower.nests_in(upper) and _may_lie_above(upper, lower)):
             return None
         below[upper] += 1
     return sorted(columns, key=lambda column: -below[column]) if len(set(below.values())) == len(columns) else None
+
+
+def _may_lie_above(upper: Column, lower: Column) -> bool:
+    """A level is filled where the finer ones are, unless its heading says that it is one."""
+    return upper.names_classes or 2 * upper.counts.total() >= lower.counts.total()
 
 
 def _height(column: Column, pair: tuple[Column, Column]) -> tuple[float, ...]:
@@ -183,7 +203,7 @@ def _labels_of_its_own(column: Column, levels: Sequence[Column]) -> Counter[str]
     found.update(map(column.keys.__getitem__, map(itemgetter(column.at), unlabelled)))
     del found[""]
     only_there = {name for name, count in found.items() if count == column.counts[name]}
-    if only_there & _OUTSIDE_THE_RANKS or (only_there and column.names_classes):
+    if only_there & OUTSIDE_THE_RANKS or (only_there and column.names_classes):
         return found
     filled = [level for level in levels if level.counts]
     may_nest = found and filled and len(column.counts) > 1 and column.repeats
@@ -195,11 +215,12 @@ def _branches(columns: Sequence[Column]) -> list[list[Column]]:
     trees: list[list[Column]] = []
     for column in sorted(columns, key=lambda column: (not column.names_classes, -len(column.counts))):
         tree = [column]
-        for other in columns:
+        for other in sorted(columns, key=lambda other: not other.names_classes):
             if other is not column and (longer := _as_tree([other, *tree])) and longer[-1] is column:
                 tree = longer
-        if not any(set(tree) <= set(earlier) for earlier in trees):
-            trees.append(tree)
+        headed = [level for level in tree if level.names_classes]
+        trees += [headed] * (headed[-1:] == [column] and headed != tree and headed not in trees)
+        trees += [tree] * (not any(set(tree) <= set(earlier) for earlier in trees))
     return trees
 
 

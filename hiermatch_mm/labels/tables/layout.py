@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hiermatch_mm.errors import HierMatchError, did_you_mean, require
+from hiermatch_mm.labels.names.biology import DOUBT
 from hiermatch_mm.labels.names.ranks import RANKS
 from hiermatch_mm.labels.names.spelling import Speller, fold, fold_heading, tidy
 from hiermatch_mm.labels.records import Cells
@@ -55,6 +56,9 @@ def find_layout(
     wanted = levels or tree_levels or ()
     found = [table.find(name) for name in wanted]
     label = next((column for column in others if column.is_label), None)
+    if not label and table.has_images:
+        with_paths = [column for column in others if column.names_classes and _mostly_paths(column)]
+        label = with_paths[0] if len(with_paths) == 1 else None
     columns: list[int | None]
     if label and not levels and _says_most(table, label, found):
         columns, names = [label.at], [label.heading]
@@ -122,6 +126,17 @@ def with_arrows(table: Table, rows: Rows) -> Rows:
     if at is None or any(">" in name for name in names) or 2 * sum("|" in name for name in names) <= len(names):
         return rows
     return [(number, (*cells[:at], cells[at].replace("|", ">"), *cells[at + 1 :])) for number, cells in rows]
+
+
+def with_qualifiers(table: Table, rows: Rows) -> Rows:
+    """Darwin Core's identificationQualifier may put the species in doubt, and the label then stops above it."""
+    species, qualifier = table.find("species"), table.find("identificationQualifier")
+    if species is None or qualifier is None:
+        return rows
+    return [
+        (number, (*cells[:species], "?", *cells[species + 1 :]) if DOUBT.search(cells[qualifier]) else cells)
+        for number, cells in rows
+    ]
 
 
 def require_whole_species(table: Table, rows: Rows, columns: list[int | None], speller: Speller) -> None:

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.names.spelling import fold, fold_heading
 from hiermatch_mm.labels.records import Cells
+from hiermatch_mm.labels.tables.columns import OUTSIDE_THE_RANKS
 from hiermatch_mm.labels.tables.layout import Layout, Rows
 from hiermatch_mm.labels.tables.profile import Column
 from hiermatch_mm.labels.tables.table import Table
 
+Labels = Callable[[Cells], list[Cells]]
 _NUMBERED = re.compile(r"(species|animal|taxon)([1-9])|(?:second|secondary|other)(species|animal|taxon)")
 _BETWEEN = re.compile(r"\s*[,;|&+]\s*| and ")
 _SET = ("1", "true", "yes", "y")
@@ -24,7 +26,7 @@ def further_columns(table: Table) -> list[int]:
     return [at for at, match in found.items() if match[2] != "1" and table.find(match[1] or match[3]) is not None]
 
 
-def splitter(layout: Layout, rows: Rows, further: Sequence[int]) -> Callable[[Cells], list[Cells]] | None:
+def splitter(layout: Layout, rows: Rows, further: Sequence[int]) -> Labels | None:
     """Return what gives all of a row's labels, if any row has several.
 
     A cell lists animals if each is also a label by itself. If no space follows the commas, one of them will do.
@@ -55,9 +57,24 @@ def splitter(layout: Layout, rows: Rows, further: Sequence[int]) -> Callable[[Ce
     return split
 
 
-def one_hot(table: Table, others: Sequence[Column]) -> Callable[[Cells], list[Cells]] | None:
+def with_flags(labels_of: Labels | None, layout: Layout, others: Sequence[Column]) -> Labels | None:
+    """A row with no label may be marked in a column of 0 and 1 such as Empty or Human, which is then its class."""
+    flags = [column for column in others if column.key in OUTSIDE_THE_RANKS and column.at not in layout.columns]
+    if not (flags := [column for column in flags if column.is_flag]):
+        return labels_of
+
+    def labels(cells: Cells) -> list[Cells]:
+        found = labels_of(cells) if labels_of else [layout.label(cells)]
+        marked = [column.heading for column in flags if column.keys[cells[column.at]] in _SET]
+        below = ("",) * (len(layout.columns) - 1)
+        return [(name, *below) for name in marked] if marked and not "".join(found[0]).strip() else found
+
+    return labels
+
+
+def one_hot(table: Table, others: Sequence[Column]) -> Labels | None:
     """If the only columns that could hold labels are of 0 and 1, return what gives a row's classes."""
-    others = [column for column in others if not (column.is_headed_as_key or column.is_about_the_photo)]
+    others = [column for column in others if not (column.is_about_the_photo or column.is_key)]
     if len(others) < 2 or any(column.is_label for column in others):
         return None
     flags = [column for column in others if column.counts and column.is_flag]

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from hiermatch_mm.labels.names.biology import is_binomial
+from hiermatch_mm.errors import require
+from hiermatch_mm.labels.names.biology import are_scientific, is_binomial
 from hiermatch_mm.labels.names.spelling import Speller
 from hiermatch_mm.labels.records import Problems, Records
 from hiermatch_mm.labels.tables.cells import padded, without_formula_errors
@@ -18,6 +19,9 @@ _ABOUT_HEADINGS = (COMMON_NAME_HEADINGS, ("description",))
 def read_class_table(table: Table, levels: Sequence[str] | None, speller: Speller, problems: Problems) -> Records:
     if len(table.header) == 1 and not levels:
         _settle_first_row(table, speller, problems)
+    for name in (heading for heading in table.header if len(table.header) > 1 and is_binomial(heading)):
+        is_heading = Column(0, name, (), speller).names_classes or not are_scientific([name])
+        require(is_heading, f"{table.path} starts with the species '{name}'. Add a first row that names the columns.")
     rows = with_arrows(with_species(table), padded(table, problems))
     columns = profiles(table, rows, speller)
     about = [next((at for at in map(table.find, headings) if at is not None), None) for headings in _ABOUT_HEADINGS]
