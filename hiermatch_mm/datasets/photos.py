@@ -10,7 +10,6 @@ from hiermatch_mm.errors import require
 from hiermatch_mm.images.inspection import readable
 from hiermatch_mm.labels.catalogue import Catalogue, Labels, as_list, read_catalogue
 from hiermatch_mm.labels.records import PARTS
-from hiermatch_mm.progress import announce
 from hiermatch_mm.registry import DATASETS
 
 
@@ -73,8 +72,6 @@ class Photos(Source):
 
     def _open(self) -> tuple[Catalogue, ImageSet]:
         """Return the images that can be read, as the catalogue lists them."""
-        for account in self.catalogue.accounts:
-            announce(account.describe())
         catalogue, grouping = readable(self.catalogue, self.skip_bad_images, self.find_groups)
         files = FileImages(catalogue.images, (3, self.image_size, self.image_size), self.keep_ratio, self.banner)
         return catalogue, ImageSet(files, catalogue.labels, provenance=grouping.provenance)

@@ -10,7 +10,7 @@ from hiermatch_mm.images.decode import BadImageError
 from hiermatch_mm.images.grouping import Grouping, group_photos
 from hiermatch_mm.images.signatures import SIGNATURE, signature_of
 from hiermatch_mm.labels.catalogue import Catalogue
-from hiermatch_mm.progress import prefetched, progress_bar
+from hiermatch_mm.progress import announce, prefetched, progress_bar
 
 _CHUNK, _EXAMPLES = 64, 3
 _MISSING = "the file is missing"
@@ -39,6 +39,8 @@ def inspect_images(catalogue: Catalogue, find_groups: bool = True) -> tuple[Cata
 
 def readable(catalogue: Catalogue, skip_bad_images: bool, find_groups: bool = True) -> tuple[Catalogue, Grouping]:
     """Raise all of a catalogue's errors, or return it without the images that were to be skipped."""
+    for account in catalogue.accounts if os.environ.get("RANK", "0") == "0" else ():
+        announce(account.describe())
     catalogue, grouping, bad = inspect_images(catalogue, find_groups)
     problems = catalogue.problems
     if not skip_bad_images:

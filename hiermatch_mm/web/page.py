@@ -19,6 +19,7 @@ from hiermatch_mm.labels import read_catalogue
 from hiermatch_mm.labels.decisions import HEADINGS, LAYOUT, PHOTO_ID
 from hiermatch_mm.labels.names.spelling import UNKNOWN_NAMES, Speller, fold_heading
 from hiermatch_mm.labels.records import PARTS
+from hiermatch_mm.progress import announce
 from hiermatch_mm.web.calls import Calls
 from hiermatch_mm.web.learner import Learner
 from hiermatch_mm.web.ledger import Ledger
@@ -92,6 +93,8 @@ def _session(labels: Sequence[str | Path], ledger: Ledger, reading: dict[str, An
     catalogue = read_catalogue([*labels, *[ledger.path] * bool(ledger.rows)], may_lack_classes=True, **reading)
     catalogue.problems.raise_errors()
     ledger.follow(catalogue.sources[-1].followed)
+    for account in catalogue.accounts:
+        announce(account.describe())
     for notice in catalogue.problems.notices:
         warnings.warn(notice, Notice, stacklevel=1)
     hierarchy, is_val = catalogue.labels.hierarchy, catalogue.parts == PARTS.index("val")

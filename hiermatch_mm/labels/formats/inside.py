@@ -37,8 +37,8 @@ def label_files_in(folder: Source, has_signature: Callable[[Source], object]) ->
             if is_named or _says_classes(file, has_signature) or not folder.has_subfolders:
                 found.append(file)
             else:
-                cause = f"{folder.path} holds {file.path}, which may be its labels. If it is, give it after the folder."
-                raise AmbiguousError(cause, _WAYS_OUT)
+                doubt = f"{folder.path} holds {file.path}, which may be its labels. If it is, give it after the folder."
+                raise AmbiguousError(doubt, _WAYS_OUT)
         elif not is_named and (cause := _why_unread(file, folder)):
             raise AmbiguousError(f"{folder.path} holds {file.path}, which {cause}.", _WAYS_OUT)
         elif not is_named and file.suffix in (*_TABLES[:3], *OTHER_WORKBOOKS):
