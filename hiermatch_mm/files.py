@@ -31,8 +31,9 @@ def atomic_write(path: Path, before_replacing: Callable[[Path], None] | None = N
                 os.fsync(file.fileno())
             if before_replacing:
                 before_replacing(partial)
-            with suppress(OSError):  # there may be no earlier file
-                shutil.copymode(path, partial)
+            if os.name != "nt" and path.exists():  # Windows cannot replace or delete a read-only file
+                with suppress(OSError):
+                    shutil.copymode(path, partial)
             _replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)

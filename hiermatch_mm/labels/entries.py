@@ -40,7 +40,8 @@ class Entries:
             locate = self._locator(source)
             if source.decisions is not None:
                 paths = {number: locate(image) for number, image, _, _ in source.rows}
-                source.followed = follow(paths, source.photo_ids, {*self.found, *unlisted})
+                unusable = {number for number, made in source.decisions.items() if made.kind == UNUSABLE}
+                source.followed = follow(paths, source.photo_ids, {*self.found, *unlisted}, unusable)
                 self._report_replaced(source, paths)
             self._add(at, parts[at], placed[at], locate)
             source.rows, source.groups, source.boxes = (), None, {}

@@ -24,13 +24,17 @@ def photo_ids(paths: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def follow(paths: Mapping[int, str], ids: Mapping[int, str], known: Collection[str]) -> dict[int, str | None]:
+def follow(
+    paths: Mapping[int, str], ids: Mapping[int, str], known: Collection[str], unusable: Collection[int] = ()
+) -> dict[int, str | None]:
     """Return where each row's photo now is, or None if another has taken its place and it is nowhere else.
 
     Args:
         paths: Where the rows say that they are.
         ids: What they held. A row without one is taken to be about whatever its path holds.
         known: The photos that the other labels and folders name. A copy among those comes before one elsewhere.
+        unusable: Rows that may be about a spare copy which was then deleted. They follow to another name only if
+            labelled photos have been renamed too.
     """
     now = photo_ids(paths.values())
     wanted = {number: ids.get(number) or now.get(path, "") for number, path in paths.items()}
@@ -38,26 +42,36 @@ def follow(paths: Mapping[int, str], ids: Mapping[int, str], known: Collection[s
     found: dict[int, str | None] = {number: paths[number] for number in in_place if paths[number] in known}
     if len(found) == len(paths):
         return found
-    taken = set(found.values())
-    free = [path for path in known if path not in taken]
+    if not in_place and not any(wanted.values()):
+        return dict(_moved_together(paths, known))
+    taken, copies, are_renamed = set(found.values()), defaultdict(list), False
     sizes = {wanted[number].partition("_")[0] for number in paths.keys() - found.keys()}
-    by_id, by_name = defaultdict(list), defaultdict(list)
-    for path, photo_id in photo_ids(path for path in free if _size(path) in sizes).items():
-        by_id[photo_id].append(path)
-    for path in free:
-        by_name[os.path.basename(path)].append(path)
-    for number, path in ((number, path) for number, path in paths.items() if number not in found):
-        others = by_id[wanted[number]] if wanted[number] else by_name[os.path.basename(path)]
-        shared = {other: _shared_end(path, other) for other in others if other not in taken}
-        best = [other for other, length in shared.items() if length == max(shared.values())]
-        if wanted[number] and best:
-            found[number] = min(best)
-        elif len(best) == 1 and shared[best[0]] > 1:  # cameras repeat their names, so the folder must agree too
-            found[number] = best[0]
+    for path, photo_id in photo_ids(path for path in known if path not in taken and _size(path) in sizes).items():
+        copies[photo_id].append(path)
+    for number in sorted(paths.keys() - found.keys(), key=lambda number: (number in unusable, number)):
+        path, others = paths[number], copies[wanted[number]]
+        length, best = max(((_shared_end(path, other), other) for other in others), default=(0, None))
+        if best and (length or are_renamed or number not in unusable):
+            others.remove(best)
+            found[number], are_renamed = best, are_renamed or not length
         else:
-            found[number] = None if path in now and number not in in_place else path
+            found[number] = None if path in taken or (path in now and number not in in_place) else path
         taken.add(found[number])
     return found
+
+
+def _moved_together(paths: Mapping[int, str], known: Collection[str]) -> Mapping[int, str]:
+    """Cameras repeat the names of files and folders, so one change of the paths' start must find nearly all."""
+    first, fitting = min(paths.values()), []
+    for other in (other for other in known if os.path.basename(other) == os.path.basename(first)):
+        if (length := _shared_end(first, other)) > 1:
+            old, new = (path.rsplit(os.sep, length)[0] + os.sep for path in (first, other))
+            moved = {number: new + path.removeprefix(old) for number, path in paths.items()}
+            finds_most = 5 * sum(path in known for path in moved.values()) >= 4 * len(paths)
+            if finds_most and not os.path.exists(os.path.dirname(first)):
+                fitting.append((length, moved))
+    fitting.sort(key=lambda pair: -pair[0])
+    return fitting[0][1] if len(fitting) == 1 or (fitting and fitting[0][0] > fitting[1][0]) else paths
 
 
 def _size(path: str) -> str:

@@ -42,7 +42,7 @@ def walk_files(root: str, passed_over: Counter[str], _inside: tuple[str, ...] = 
             yield from walk_files(os.path.join(root, name), passed_over, (*_inside, real))
         elif (suffix := suffix_of(name)) in _OTHER_PHOTOS or suffix in _VIDEOS:
             passed_over[suffix] += 1
-        else:
+        elif suffix in SUFFIXES or os.path.isfile(os.path.join(root, name)):  # a missing photo is reported later
             yield os.path.join(root, name)
 
 

@@ -63,6 +63,7 @@ class Records:
         boxes: By the position in `rows`.
         photo_ids: By row, if it is from `label`: what its photo held when the decision was made.
         followed: Likewise: where that photo now is, or None if another has replaced it.
+        headings: Likewise: the level that each column was read as.
         folder: The folder that it was found in, where its photos are looked for.
     """
 
@@ -83,6 +84,7 @@ class Records:
     boxes: dict[int, Box] = field(default_factory=dict)
     photo_ids: dict[int, str] = field(default_factory=dict)
     followed: dict[int, str | None] = field(default_factory=dict)
+    headings: dict[str, str] = field(default_factory=dict)
     folder: Path | None = None
 
     def place(self, number: int, image: str) -> str:

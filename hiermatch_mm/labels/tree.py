@@ -1,18 +1,19 @@
 """Builds the hierarchy that a set of records describes, and places each label in it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hiermatch_mm.errors import require
 from hiermatch_mm.labels.account import AS_TYPED, Outcome, changed, left_out
 from hiermatch_mm.labels.lineage import LabelError, Lineages
 from hiermatch_mm.labels.names.cleaning import Cleaner
-from hiermatch_mm.labels.names.spelling import MAX_NAME_LENGTH, Speller, fold, fold_heading
+from hiermatch_mm.labels.names.spelling import MAX_NAME_LENGTH, Speller, fold
 from hiermatch_mm.labels.records import MAX_CLASSES, MAX_LEVELS, Cells, Problems, Records
 from hiermatch_mm.structures import Hierarchy
 from hiermatch_mm.structures.hierarchy import placeholder
 
 _OUR_COLUMNS = ("image", "answer", "answer_level", "error", "ask_about", "candidates")
+Labels = dict[Cells, Cells]
 Placed = dict[Cells, tuple[Cells, Outcome | None]]
 """By a label as typed, its class path and its outcome. An empty label has no outcome."""
 
@@ -28,12 +29,7 @@ def build_tree(
     may_lack_classes: bool = False,
 ) -> tuple[Hierarchy, list[Placed]]:
     """Return the tree, and what became of each source's labels that have no error."""
-    uses = []
-    for source in sources:
-        source.rows = list(source.rows)
-        uses.append(Counter(cells for _, _, cells, _ in source.rows))
-        uses[-1].update(dict.fromkeys(source.classes, 0))
-        require(len(uses[-1]) <= 20 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
+    uses = list(map(_count_labels, sources))
     if levels and any(source.column_of_paths for source in sources):
         levels = None
     names = given.levels if given else next((source.levels for source in sources if source.levels), levels)
@@ -41,33 +37,8 @@ def build_tree(
     if names and keep:
         names = [names[level] for level in keep]
 
-    labels: list[dict[Cells, Cells]] = []
-    for source, counts in zip(sources, uses, strict=True):
-        if (
-            source.levels
-            and names
-            and not keep
-            and list(map(fold_heading, source.levels)) != list(map(fold_heading, names))
-        ):
-            require(
-                len(source.levels) == len(names),
-                f"{source.path} has the levels {', '.join(source.levels)}, but these are needed: {', '.join(names)}.",
-            )
-        labels.append(
-            {cells: tuple(cells[at] for at in keep if at < len(cells)) if keep else cells for cells in counts}
-        )
-    bare = [given is not None and source.any_level for source in sources]
-    typed: Counter[Cells] = Counter()
-    for part, counts, is_any in zip(labels, uses, bare, strict=True):
-        typed.update({label: counts[cells] for cells, label in part.items() if not (is_any and len(label) == 1)})
-    cleaner = Cleaner(names or (), typed, given, speller, renames, problems.changes)
-    cleaned = cleaner.clean()
-    outcomes: list[dict[Cells, Outcome | None]] = [{} for _ in sources]
-    for part, counts, is_any, outcome in zip(labels, uses, bare, outcomes, strict=True):
-        for cells, label in part.items():
-            read = (cleaner.clean_bare(label[0]),) if is_any and len(label) == 1 else cleaned[label]
-            part[cells] = speller.keys(read, counts[cells])
-            outcome[cells] = _outcome(cells, part[cells], label in cleaner.changed, speller)
+    labels = [_at_levels(source, counts, names, keep) for source, counts in zip(sources, uses, strict=True)]
+    outcomes = _read_names(sources, labels, uses, names or (), given, speller, renames, problems)
     depth = max((len(label) for part in labels for label in part.values()), default=0)
     where = ", ".join(str(source.path) for source in sources)
     if not (depth or given):
@@ -82,11 +53,83 @@ def build_tree(
     for name in names:
         require(name not in _OUR_COLUMNS, f"{where}: a level cannot be named '{name}', which our own tables use.")
 
+    found = _look_up(
+        sources, labels, Lineages(names, speller, given, closed), names, given is not None, closed, problems
+    )
+    placed: list[Placed] = []
+    for source, (at, results) in zip(sources, sorted(found.items()), strict=True):
+        placed.append(
+            {cells: (path, outcomes[at][cells]) for cells, path in results.items() if isinstance(path, tuple)}
+        )
+        if len(placed[-1]) < len(results):
+            problems.errors += [
+                f"{source.place(number, image)}: {results[cells]}"
+                for number, image, cells, _ in source.rows
+                if cells not in placed[-1]
+            ]
+
+    return _hierarchy(names, placed, given, closed, where, problems), placed
+
+
+def _count_labels(source: Records) -> Counter[Cells]:
+    source.rows = list(source.rows)
+    uses = Counter(cells for _, _, cells, _ in source.rows)
+    uses.update(dict.fromkeys(source.classes, 0))
+    require(len(uses) <= 20 * MAX_CLASSES, f"{source.path} has more than the limit of {MAX_CLASSES:,} classes.")
+    return uses
+
+
+def _at_levels(source: Records, labels: Iterable[Cells], names: Sequence[str] | None, keep: list[int] | None) -> Labels:
+    """Return each label without the levels that are not kept."""
+    if source.levels and names and not keep:
+        require(
+            len(source.levels) == len(names),
+            f"{source.path} has the levels {', '.join(source.levels)}, but these are needed: {', '.join(names)}.",
+        )
+    return {cells: tuple(cells[at] for at in keep if at < len(cells)) if keep else cells for cells in labels}
+
+
+def _read_names(
+    sources: Sequence[Records],
+    labels: list[Labels],
+    uses: list[Counter[Cells]],
+    names: Sequence[str],
+    given: Hierarchy | None,
+    speller: Speller,
+    renames: Mapping[str, str],
+    problems: Problems,
+) -> list[dict[Cells, Outcome | None]]:
+    """Turn the `labels` into cleaned and folded names, and return what became of each."""
+    bare = [given is not None and source.any_level for source in sources]
+    typed: Counter[Cells] = Counter()
+    for part, counts, is_any in zip(labels, uses, bare, strict=True):
+        typed.update({label: counts[cells] for cells, label in part.items() if not (is_any and len(label) == 1)})
+    cleaner = Cleaner(names, typed, given, speller, renames, problems.changes)
+    cleaned = cleaner.clean()
+    outcomes: list[dict[Cells, Outcome | None]] = [{} for _ in sources]
+    for part, counts, is_any, outcome in zip(labels, uses, bare, outcomes, strict=True):
+        for cells, label in part.items():
+            read = (cleaner.clean_bare(label[0]),) if is_any and len(label) == 1 else cleaned[label]
+            part[cells] = speller.keys(read, counts[cells])
+            outcome[cells] = _outcome(cells, part[cells], label in cleaner.changed, speller)
+    return outcomes
+
+
+def _look_up(
+    sources: Sequence[Records],
+    labels: list[Labels],
+    lineages: Lineages,
+    names: Sequence[str],
+    has_tree: bool,
+    closed: bool,
+    problems: Problems,
+) -> dict[int, dict[Cells, Cells | LabelError]]:
+    """Return each label's whole path or its error, by the source's position."""
+
     def is_bare(source: Records, label: Cells) -> bool:
         is_new_folder = not (closed or source.unit) and len(label) == 1 and not lineages.has(label[0])
-        return given is not None and source.any_level and len(label) == 1 and not is_new_folder
+        return has_tree and source.any_level and len(label) == 1 and not is_new_folder
 
-    lineages = Lineages(names, speller, given, closed)
     too_deep = LabelError(f"the label has more than the {len(names)} levels {', '.join(names)}.")
     found: dict[int, dict[Cells, Cells | LabelError]] = {}
     # A class that the page adds cannot make an older label ambiguous, and an answer to `suggest` may name it.
@@ -109,18 +152,12 @@ def build_tree(
                 or (lineages.find_anywhere(label[0]) if is_bare(sources[at], label) else resolved.get(label, too_deep))
                 for cells, label in labels[at].items()
             }
-    placed: list[Placed] = []
-    for source, (at, results) in zip(sources, sorted(found.items()), strict=True):
-        placed.append(
-            {cells: (path, outcomes[at][cells]) for cells, path in results.items() if isinstance(path, tuple)}
-        )
-        if len(placed[-1]) < len(results):
-            problems.errors += [
-                f"{source.place(number, image)}: {results[cells]}"
-                for number, image, cells, _ in source.rows
-                if cells not in placed[-1]
-            ]
+    return found
 
+
+def _hierarchy(
+    names: Sequence[str], placed: list[Placed], given: Hierarchy | None, closed: bool, where: str, problems: Problems
+) -> Hierarchy:
     paths = {path for part in placed for path, _ in part.values() if path}
     if given:  # a taxonomy's branch that ended early may have been given children, but a model's classes all stay
         paths |= set(given.given_paths() if closed else given.paths[-1])
@@ -137,7 +174,7 @@ def build_tree(
             f"No label gives some taxa a {' or '.join(bridged)}. They are under a placeholder such as "
             f"'{placeholder(bridged[0])}', which is never given as an answer."
         )
-    return hierarchy, placed
+    return hierarchy
 
 
 def _outcome(cells: Cells, keys: Cells, is_changed: bool, speller: Speller) -> Outcome | None:

@@ -50,10 +50,13 @@ class Ledger:
             self.close()
             raise
 
-    def follow(self, photos: Mapping[int, str | None]) -> None:
-        """Learn where each row's photo now is. The next save writes that, and what the photo holds."""
+    def follow(self, photos: Mapping[int, str | None], levels: Mapping[str, str]) -> None:
+        """Learn where each row's photo now is, and what each level is now called. The next save writes both."""
         ids, rows = photo_ids(filter(None, photos.values())), dict[str | int, Row]()
+        renamed = {old: new for old, new in levels.items() if fold_heading(old) != fold_heading(new)}
+        self._header = [renamed.get(heading, heading) for heading in self._header]
         for number, row in self.rows.items():
+            row = {renamed.get(heading, heading): text for heading, text in row.items()}
             if (image := photos.get(int(number))) is not None:
                 require(image not in rows, f"{self.path}, row {number}: {image} has two rows.")
                 row = row | {"image": path_near(self.path, image), PHOTO_ID: row.get(PHOTO_ID) or ids.get(image, "")}
@@ -107,6 +110,8 @@ class Ledger:
         wanted = "the columns that `label` writes, so it is left as it is. Choose another --out"
         table = read_table(self.path, is_decision_table, wanted)
         rows, ours = list(table.rows), {fold_heading(heading): heading for heading in _OURS}
+        if table.find(LAYOUT) is None:
+            ours[fold_heading(PHOTO_ID)] = f"your {PHOTO_ID}"
         used = {at for _, cells in rows for at, text in enumerate(cells) if text.strip()}
         columns = {
             at: ours.get(fold_heading(heading), heading) or f"column {at + 1}"

@@ -92,7 +92,8 @@ def _session(labels: Sequence[str | Path], ledger: Ledger, reading: dict[str, An
     """Test photos are left out, and validation photos are only scored on."""
     catalogue = read_catalogue([*labels, *[ledger.path] * bool(ledger.rows)], may_lack_classes=True, **reading)
     catalogue.problems.raise_errors()
-    ledger.follow(catalogue.sources[-1].followed)
+    if ledger.rows:
+        ledger.follow(catalogue.sources[-1].followed, catalogue.sources[-1].headings)
     for account in catalogue.accounts:
         announce(account.describe())
     for notice in catalogue.problems.notices:

@@ -246,3 +246,23 @@ def test_kaggles_folders():
     assert found() == {"a": "x", "b": "y", "c": "x test"}
     lay_out({"train.csv": "id,breed\na,p\nb,q\n", "sample_submission.csv": "id,breed\nc,p\n"})
     assert found(image_path="{id}.png") == {"a": "p", "b": "q", "c": ""}
+
+
+def test_each_yolo_folder_has_its_own_classes_and_lists():
+    lay_out({"s1/a.png": None, "s1/a.txt": "0.0 .5 .5 .2 .2", "s1/classes.txt": "cat\ndog", "args.yaml": ""})
+    lay_out({"s2/b.png": None, "s2/b.txt": "0 .5 .5 .2 .2 .1 .1", "s2/held.txt": "./b.png"})
+    lay_out({"s2/data.yaml": "names: [fox]\nval: held.txt\nkpt_shape: [1, 2]"})
+    assert found() == {"a": "cat", "b": "fox val"}
+    assert list(read(name="d").things.values())[1][0].box == pytest.approx(Box(0.4, 0.4, 0.6, 0.6, True))
+
+
+def test_an_orphan_of_voc_takes_no_other_photo():
+    lay_out({"train/1.png": None, "train/1.xml": voc("cat"), "test/1.xml": voc("dog")})
+    catalogue = read(name="d")
+    assert catalogue.labels.path(0) == ("cat",) and "1.xml: there is no photo" in catalogue.problems.errors[0]
+
+
+def test_numbered_classes_and_a_dangling_link():
+    lay_out({"001_rose/a.png": None, "500_euro/b.png": None})
+    Path("d/gone.xml").symlink_to("nowhere")
+    assert found() == {"a": "001_rose", "b": "500_euro"}

@@ -169,3 +169,44 @@ def test_a_brief_lock_does_not_fail_a_save(monkeypatch):
         monkeypatch.setattr(os, "replace", locked_once)
         decide(opened)
     assert by_content() == DECIDED
+
+
+@pytest.mark.parametrize("old", ["level1,level2", "kind,type"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_levels_may_be_given_other_names(old, version):
+    Path("new.csv").write_text((FIXTURES / "decisions_v1.csv").read_text().replace("kind,sort", old))
+    if version == 2:
+        with open_page(["photos"], Path("new.csv"), **TINY) as opened:
+            decide(opened, {0: "cat>lion"})
+    with page("new.csv") as opened:
+        decide(opened, {5: "cat>lynx"})
+    assert by_content("new.csv", photos=5, taxonomy="classes.csv") == DECIDED | {5: "cat>lynx"}
+
+
+def test_version_1_may_have_any_levels_and_a_photo_id_of_its_own():
+    lines = (FIXTURES / "decisions_v1.csv").read_text().replace("kind,sort", "animal,age").splitlines()
+    Path("new.csv").write_text("\n".join(f"{line},{'A17' if at else 'Photo ID'}" for at, line in enumerate(lines)))
+    with open_page(["photos"], Path("new.csv"), **TINY) as opened:
+        decide(opened, {0: "cat>lion"})
+    assert by_content("new.csv", photos=5) == DECIDED and table("new.csv")[0]["your photo_id"] == "A17"
+
+
+def test_a_deleted_photos_decision_goes_to_no_other_camera():
+    Path("photos/A/100MEDIA").mkdir(parents=True), Path("photos/B/100MEDIA").mkdir(parents=True)
+    draw("photos/B/100MEDIA/1.png", 6)
+    Path("new.csv").write_text("image,kind,decision,picked,ruled_out,passed_in\nphotos/A/100MEDIA/1.png,fox,,,,")
+    catalogue = read_catalogue(["photos", "new.csv"], folders="unlabelled")
+    assert [Path(catalogue.images[row]).parts[-3] for row in catalogue.labels.labelled(0)] == ["A"]
+
+
+def test_deleting_an_unusable_copy_or_a_replaced_photo_harms_nothing():
+    shutil.copy("photos/3.png", "photos/spare.png")
+    with page() as opened:
+        decide(opened)
+        opened.session.discard(6)
+    draw("photos/0.png", 6)
+    with page() as opened:
+        decide(opened, {6: "cat>lynx"})
+    os.remove("photos/spare.png"), os.remove("photos/0.png")
+    with page() as opened:
+        assert any(image.endswith("3.png") for image in opened.session.images) and len(opened.session.ledger.rows) == 5

@@ -70,6 +70,8 @@ def read_camtrap(source: Source) -> Records:
     photos_in, events = _photos_in_event(package, media), dict[str, str]()
     own, of_event = (defaultdict[str, list[list[str]]](list) for _ in range(2))
     for (number, seen), name in zip(observations, names, strict=True):
+        if not (name or seen["mediaID"] or seen["sequenceID"] or seen["eventStart"]):
+            continue
         keys = [seen["mediaID"]] if seen["mediaID"] else photos_in(number, seen)
         if event := seen["eventID"] or seen["sequenceID"] or seen["eventStart"] * (not seen["mediaID"]):
             events |= dict.fromkeys(keys, event)

@@ -5,7 +5,7 @@ Version 2 says in each row which columns are the levels, and what the photo held
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from hiermatch_mm.errors import HierMatchError, require
 from hiermatch_mm.labels.decisions import HEADINGS, LAYOUT, PHOTO_ID, VERSION, read_decision
@@ -17,6 +17,8 @@ from hiermatch_mm.labels.tables.columns import choose_levels, named_columns
 from hiermatch_mm.labels.tables.layout import Rows, profiles
 from hiermatch_mm.labels.tables.table import Table
 
+_REMARKS = re.compile(r"(notes?|comments?|remarks?)\d*")
+
 
 def is_decision_table(header: Sequence[str]) -> bool:
     return set(map(fold_heading, ("image", *HEADINGS))) <= set(map(fold_heading, header))
@@ -25,15 +27,23 @@ def is_decision_table(header: Sequence[str]) -> bool:
 def read_decision_table(table: Table, reading: Reading) -> Records:
     speller, problems, rows = reading.speller, reading.problems, list[Record]()
     image, kind, picked = named_columns(table, ("image", *HEADINGS[:2]))
-    cells_by_row, photo_id = padded(table, problems, may_be_empty=True), table.find(PHOTO_ID)
-    stated = _stated_levels(table, cells_by_row)
-    names = list(reading.tree_levels or reading.levels or stated or _evident_levels(table, cells_by_row, speller))
+    cells_by_row = padded(table, problems, may_be_empty=True)
+    photo_id = None if table.find(LAYOUT) is None else table.find(PHOTO_ID)  # in version 1, that is the user's own
+    own = _stated_levels(table, cells_by_row)
+    names = list(reading.tree_levels or reading.levels or own or _evident_levels(table, cells_by_row, speller))
     columns = list(map(table.find, names))
-    if all(at is None for at in columns):  # the depths have been given names since
-        own = stated or _evident_levels(table, cells_by_row, speller)
-        require(len(own) <= len(names), f"{table.path} has the levels {', '.join(own)}, not {', '.join(names)}.")
-        columns[: len(own)] = map(table.find, own)
+    if None in columns:  # the levels may have been given other names since
+        own = own or _evident_levels(table, cells_by_row, speller)
+        unread = [level if table.find(level) not in columns else None for level in own]
+        columns = [
+            table.find(old) if at is None and old else at for at, old in zip_longest(columns, unread[: len(names)])
+        ]
+    for level in own if not reading.levels else ():
+        at = table.find(level) or 0
+        is_lost = at not in columns and any(cells[at].strip() for _, cells in cells_by_row)
+        require(not is_lost, f"{table.path} has the levels {', '.join(own)}, not {', '.join(names)}.")
     records = Records(table.path, rows, names, suggested=True, format="the labelling page's table")
+    records.headings = {table.header[at]: name for at, name in zip(columns, names, strict=True) if at is not None}
     records.decisions = {}
     for number, cells in without_formula_errors(table, cells_by_row, columns, speller, problems):
         try:
@@ -70,7 +80,7 @@ def _evident_levels(table: Table, rows: Rows, speller: Speller) -> list[str]:
     between = [column for column in columns if image < column.at < ours[0]]
     is_as_written = image == 0 and between and ours == list(range(ours[0], ours[0] + len(ours)))
     columns = between if is_as_written else columns
-    columns = [column for column in columns if not column.is_about_the_photo] or columns
+    columns = [column for column in columns if not _REMARKS.fullmatch(column.key)] or columns
     if not is_as_written:
         return [column.heading for column in choose_levels(table, columns)]
     filled = [column for column in columns if column.counts]

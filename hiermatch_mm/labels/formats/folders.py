@@ -14,9 +14,7 @@ from hiermatch_mm.labels.records import PART_NAMES, Cells, Records, part_named
 from hiermatch_mm.structures import Hierarchy
 
 _UNLABELLED = ("unlabelled", "unlabeled")  # folders below these are not classes
-_NO_CLASS = re.compile(
-    r"dcim|\d{3}[a-z_][a-z_\d]{4}|(19|20)\d\d[-_.]\d\d[-_.]\d\d", re.IGNORECASE
-)  # a camera's, a day's
+_NO_CLASS = re.compile(r"(?i:dcim)|[1-9]\d\d[A-Z_][A-Z_\d]{4}|(19|20)\d\d[-_.]\d\d[-_.]\d\d")  # a camera's, a day's
 _SITE = re.compile(r"(site|station|cam|camera|deployment|plot|trap) ?\w{1,4}")
 _WRAPPERS = ("images", "img", "imgs", "photos", "pictures", "data")
 _INATURALIST = re.compile(r"\d{5}(_[^_]+){7}")

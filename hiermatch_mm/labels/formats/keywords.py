@@ -73,13 +73,13 @@ def _keywords(image: str, sidecars: set[str]) -> list[Cells]:
             packet = opened.info.get("xmp")
     except Exception:  # the check of the photos reports it
         return []
-    return _parse(packet, image) if packet else []
+    return _parse(packet.encode() if isinstance(packet, str) else bytes(packet), image) if packet else []
 
 
 def _parse(packet: bytes, file: str) -> list[Cells]:
     try:
         tree = ElementTree.fromstring(packet.rstrip(b"\0 \r\n\t"))
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise HierMatchError(f"{file}: its XMP is not valid XML: {error}.") from error
     for field, separator in _FIELDS:
         if texts := [item.text for item in tree.iterfind(f".//{{*}}{field}//{{*}}li") if item.text]:

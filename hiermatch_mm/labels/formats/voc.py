@@ -25,23 +25,39 @@ def read_voc(source: Source) -> Records:
     def part_of(image: str) -> str:
         return listed.get(Path(image).stem) or part_named(source.folders_of(image))
 
-    for file in filter(_is_annotation, source.files[".xml"]):
-        shared = {image: len(os.path.commonpath([file, image])) for image in by_stem.get(Path(file).stem, ())}
-        nearest = [image for image, length in shared.items() if length == max(shared.values())]
-        if len(nearest) != 1:
-            errors.append(f"{file}: {'several photos have' if nearest else 'no photo has'} its name.")
+    files = list(filter(_is_annotation, source.files[".xml"]))
+    photos = _photos_of(files, by_stem)
+    for file in files:
+        if (photo := photos.get(file)) is None:
+            errors.append(f"{file}: there is no photo of its name that is its own.")
             continue
         try:
             for thing in ElementTree.fromstring(read_limited(Path(file))).iterfind("object"):
                 if (box := thing.find("bndbox")) is not None:
                     xmin, ymin, xmax, ymax = (float(box.findtext(side, "")) for side in Box._fields[:4])
                     records.boxes[len(rows)] = Box(xmin, ymin, xmax, ymax)
-                rows.append((0, nearest[0], (thing.findtext("name", ""),), part_of(nearest[0])))
-        except (ElementTree.ParseError, ValueError) as error:
+                rows.append((0, photo, (thing.findtext("name", ""),), part_of(photo)))
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
             errors.append(f"{file} is not a valid annotation: {error}.")
     named = {row[1] for row in rows}
     rows += [(0, image, (), part_of(image)) for images in by_stem.values() for image in images if image not in named]
     return records
+
+
+def _photos_of(files: list[str], by_stem: dict[str, list[str]]) -> dict[str, str]:
+    """Pair each file with the photo of its name under the nearest folder that has one of each."""
+    found, images = dict[str, str](), {image for same in by_stem.values() for image in same}
+    for depth in range(max(file.count(os.sep) for file in files), 0, -1):
+        under: dict[tuple[str, ...], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for path in (*(file for file in files if file not in found), *images):
+            if path.count(os.sep) >= depth:
+                under[(*path.split(os.sep)[:depth], Path(path).stem)][path in images].append(path)
+        pairs = {own[0]: photos[0] for own, photos in under.values() if len(own) == len(photos) == 1}
+        found |= pairs
+        images -= set(pairs.values())
+        if len(found) == len(files):
+            break
+    return found
 
 
 def _is_annotation(file: str) -> bool:
