@@ -1,5 +1,6 @@
 """Features that are too many for memory."""
 
+import os
 import tempfile
 
 import numpy as np
@@ -8,8 +9,6 @@ from torch import Tensor
 
 from hiermatch_mm.cache import cache_folder
 from hiermatch_mm.errors import HierMatchError
-
-_MAPPED = 4096  # rows at a time, since mapped pages count as memory until they are unmapped
 
 
 class FeatureFile:
@@ -25,6 +24,7 @@ class FeatureFile:
 
     def append(self, features: np.ndarray) -> None:
         try:
+            self._file.seek(0, os.SEEK_END)
             self._file.write(features.data)
             self._file.flush()
         except OSError as error:
@@ -35,11 +35,11 @@ class FeatureFile:
         return self._length
 
     def __getitem__(self, places: np.ndarray) -> Tensor:
+        """It is not mapped: a few scattered rows can bring most of a mapped file into the process's memory."""
         found = np.empty((len(places), self._width), dtype=np.float32)
-        order = np.argsort(places)
-        for start in range(0, len(order), _MAPPED):
-            some = order[start : start + _MAPPED]
-            found[some] = np.memmap(self._file, np.float32, "r").reshape(-1, self._width)[places[some]]
+        for row, place in zip(found, places.tolist(), strict=True):
+            self._file.seek(place * row.nbytes)
+            self._file.readinto(row.data)
         return torch.from_numpy(found)
 
 

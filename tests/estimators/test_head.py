@@ -143,7 +143,6 @@ def test_nothing_jumps_where_a_large_collection_is_sampled_or_read_in_parts(monk
     labels = data.labels(3, 10)
     whole = data.fit(labels)
     monkeypatch.setattr(mixture, "_CELLS", 1000)
-    monkeypatch.setattr(on_disk, "_MAPPED", 7)
     file = on_disk.FeatureFile(48)
     file.append(data.features.numpy())
     assert torch.allclose(

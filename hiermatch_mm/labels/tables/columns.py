@@ -92,10 +92,12 @@ def is_upper_level(column: Column, others: Sequence[Column]) -> bool:
     others = [other for other in others if not other.is_empty]
     if not others:
         return not column.is_empty
-    order = _as_tree([column, *others]) if len(others) < MAX_LEVELS else None
-    return bool(
-        order and all(other.may_be_level for other in others) and 1 < len(column.counts) < len(order[-1].counts)
-    )
+    if len(others) >= MAX_LEVELS or not all(other.may_be_level for other in others):
+        return False
+    if not 1 < len(column.counts) < max(len(other.counts) for other in others):
+        return False
+    order = _as_tree([column, *others])
+    return bool(order and order[-1] is not column)
 
 
 def _around_ranks(table: Table, ranks: list[Column], others: list[Column]) -> list[Column]:
