@@ -26,5 +26,7 @@ def test_every_operation_in_one_mixed_batch(shape):
         error = np.abs(np.atleast_3d(np.asarray(expected)).transpose(2, 0, 1).astype(int) - found)
         if name.startswith(("rotate", "shear")):  # Pillow's fixed-point positions can fall on the next pixel
             assert (error > 0).mean() < 0.005, name
+        elif name == "colour":  # from 13.1 Pillow rounds a blend, and a grey value may be rounded the other way too
+            assert error.max() <= 2 and (error > 1).mean() < 0.005
         else:
-            assert error.max() <= (name in ("autocontrast", "brightness", "colour", "contrast", "sharpness")), name
+            assert error.max() <= (name in ("autocontrast", "brightness", "contrast", "sharpness")), name

@@ -195,6 +195,7 @@ def repeated(headings, *rows):
         (repeated("Species,Flash", "a,on", "b,off", *(f"{name}," for name in "cdefg")), "Species", "a"),
         (repeated("Family,Class", "Dairy,Cheese", "Dairy,Milk", "Bakery,Cake"), "Family,Class", "Dairy>Cheese"),
         (repeated("category,brand", "A > B > C,x", "A > B > D,y", "A > E > F,x"), "level1,level2,level3", "A>B>C"),
+        (repeated("kind,code", "dog,a1", "dog,a2", "cat,b7"), "kind,code", "dog>a1"),
         (repeated("Species,Empty,Human", ",1,0", "fox,0,0", ",0,1"), "Species", "Empty"),
         (repeated("genus,species,identificationQualifier", "Carex,nigra,cf.", "Carex,alba,"), "genus,species", "Carex"),
     ],

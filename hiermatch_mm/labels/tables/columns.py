@@ -37,6 +37,7 @@ def choose_levels(table: Table, columns: Sequence[Column]) -> list[Column]:
         return columns
     ranks, candidates = _headed(table, columns, RANKS), [column for column in columns if column.may_be_level]
     candidates = [column for column in candidates if not (table.has_images and _is_serial(column))]
+    candidates += [column for column in columns if candidates and _tells_classes_apart(table, column, candidates)]
     revised = [column for column in candidates if column.sounds_revised and column.names_classes]
     revised = revised if any(column.names_classes for column in candidates if column not in revised) else []
     candidates = [column for column in candidates if column not in revised]
@@ -52,6 +53,15 @@ def choose_levels(table: Table, columns: Sequence[Column]) -> list[Column]:
             cause = f"{rival.heading} and {levels[-1].heading} give some photos different classes"
             raise _doubt(table, cause, [levels, [*levels[:-1], rival]])
     return levels
+
+
+def _tells_classes_apart(table: Table, column: Column, others: Sequence[Column]) -> bool:
+    """A key may be all that does, in a list of classes. In a table of images, only a code that repeats may."""
+    if column in others or not column.key or column.is_about_the_photo or not column.is_key:
+        return False
+    if table.has_images and not ("code" in column.key and column.repeats):
+        return False
+    return all(column.divides(other) for other in others)
 
 
 def _are_a_shops(ranks: Sequence[Column]) -> bool:
