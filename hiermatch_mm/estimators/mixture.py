@@ -233,8 +233,11 @@ def _dots(points: Tensor, vectors: Tensor, candidates: Tensor) -> Tensor:
     """Return each point's dot products with its candidates' vectors."""
     if len(vectors) < 10 * candidates.shape[1]:  # one matrix product is then quicker
         return (points @ vectors.T).gather(1, candidates)
-    parts = zip(points.split(_IN_CACHE), candidates.split(_IN_CACHE), strict=True)
-    return torch.cat([some[:, None] @ embedding(theirs, vectors).mT for some, theirs in parts])[:, 0]
+    # Small results that were kept between the large temporaries would stop the allocator from using their room again.
+    dots = torch.empty(candidates.shape)
+    for out, some, theirs in zip(*(part.split(_IN_CACHE) for part in (dots, points, candidates)), strict=True):
+        out.copy_((some[:, None] @ embedding(theirs, vectors).mT)[:, 0])
+    return dots
 
 
 def _squares(vectors: Tensor) -> Tensor:
