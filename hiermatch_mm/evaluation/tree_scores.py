@@ -67,7 +67,7 @@ class TreeScores:
     def _distances(self, ranking: Tensor, truth: Tensor) -> Tensor:
         lineages, best = self._decoder.lineages, ranking.topk(min(max(TOP_K), ranking.shape[1])).indices
         distances = (lineages[best] != lineages[truth, None]).sum(dim=2).double()
-        return torch.stack([distances[:, :count].mean(dim=1) for count in TOP_K], dim=1)
+        return torch.stack([distances[:, :count].sum(dim=1) for count in TOP_K], dim=1)
 
     def _own_heads(self, heads: Sequence[Tensor], truth: Tensor) -> dict[str, Tensor]:
         own, lineages = torch.stack([head.argmax(dim=1) for head in heads], dim=1), self._decoder.lineages
@@ -94,6 +94,7 @@ class TreeScores:
         means = {name: (total / self.sums["images"]).numpy() for name, total in self.sums.items()}
         correct, specificity = 100 * means["correct"][::-1], 100 * means["specificity"][::-1]
         area = np.diff(specificity) @ (correct[1:] + correct[:-1]) / 200
+        distances = means["distance"] / np.minimum(TOP_K, len(self._lengths))  # whole sums add up alike in any order
         curve = {"specificity": specificity.round(2).tolist(), "correct": correct.round(2).tolist()}
         return {
             **{
@@ -103,7 +104,7 @@ class TreeScores:
             "hierarchical_f1": float(200 * means["shared"] / means["lengths"]),
             "full_path": float(100 * means["full_path"]),
             "inconsistency": float(100 * means["inconsistent"]),
-            **{f"tree_distance@{k}": float(mean) for k, mean in zip(TOP_K, means["distance"], strict=True)},
+            **{f"tree_distance@{k}": float(mean) for k, mean in zip(TOP_K, distances, strict=True)},
             "correct_specific_area": float(area),
             **({"correct_specific_curve": curve} if with_curve else {}),
         }
