@@ -122,6 +122,11 @@ def run_safely(action: Callable[[], int | None]) -> int:
             raise
         message, code = f"error: OpenCV needs system libraries ({error}). Try: apt-get install libgl1 libglib2.0-0", 1
     print(message, file=sys.stderr)
+    if code > 128 and "TORCHELASTIC_RUN_ID" in os.environ:
+        # All is saved by now, and a stopped rank's threads can abort the interpreter as it is torn down.
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        os._exit(code)
     return code
 
 

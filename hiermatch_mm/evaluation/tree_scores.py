@@ -31,6 +31,7 @@ class TreeScores:
         self._lengths = torch.from_numpy(hierarchy.depth - hierarchy.carried_levels())
         leaves_under = np.stack([np.bincount(ancestors)[ancestors] for ancestors in lineages.T], axis=1)
         specificity = 1 - np.log(leaves_under) / np.log(max(len(lineages), 2))
+        specificity = np.round(specificity * 2**28) / 2**28  # so that its sums are exact in any order
         self._specificity = torch.from_numpy(np.pad(specificity, ((0, 0), (1, 0))))  # the root's comes first
         sizes = {
             "own_head": depth,
