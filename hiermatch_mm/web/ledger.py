@@ -65,7 +65,7 @@ class Ledger:
 
     def close(self) -> None:
         try:
-            if self._lines and self.path.parent.is_dir() and self._version_on_disk() not in (self._version, None):
+            if self.rows and self.path.parent.is_dir() and self._version_on_disk() not in (self._version, None):
                 warnings.warn(f"Another program has changed {self.path}. {self._rescue()}", Notice, stacklevel=1)
         finally:
             self._lock.release()
@@ -91,19 +91,19 @@ class Ledger:
                 new = {spelt.get(fold_heading(key), key): cell(text) for key, text in cells.items()}
                 rows[image] = old | new | ({PHOTO_ID: ids[image]} if image in ids else {})
         for key in rows.keys() - lines.keys():
-            lines[key] = _line([layout if heading == LAYOUT else rows[key].get(heading, "") for heading in header])
+            lines[key] = _row_line(rows[key], header, layout)
         _write(self.path, header, [lines[key] for key in rows])
         self._header, self._layout, self.rows, self._lines = header, layout, rows, lines
         self._version = self._version_on_disk()
 
     def _rescue(self) -> str:
         """A spreadsheet that was open all along saves the table as it was then. Keep what is held here beside it."""
-        if not self._lines:
-            return "Nothing had been decided since it was started."
+        if not self.rows:
+            return "Nothing had been decided."
         if not self._rescued.name:
             names = (self.path.with_stem(f"{self.path.stem}_rescued_{number}") for number in count(1))
             self._rescued = next(name for name in names if not name.exists())
-        _write(self._rescued, self._header, [self._lines[key] for key in self.rows])
+        _write(self._rescued, self._header, [_row_line(row, self._header, self._layout) for row in self.rows.values()])
         return f"All decisions so far are in {self._rescued}. To go on from those, give that file as --out."
 
     def _read(self) -> None:
@@ -132,6 +132,11 @@ class Ledger:
 def _write(path: Path, header: Sequence[str], lines: Sequence[bytes]) -> None:
     with atomic_write(path) as file:
         file.write(b"".join(["".encode(ENCODING), _line(list(map(cell, header))), *lines]))
+
+
+def _row_line(row: Row, header: Sequence[str], layout: str) -> bytes:
+    """Without a layout, the row keeps the one that it was read with."""
+    return _line([(heading == LAYOUT and layout) or row.get(heading, "") for heading in header])
 
 
 def _line(cells: Sequence[str]) -> bytes:

@@ -139,6 +139,16 @@ def test_a_stale_copy_loses_no_decision(goes_on):
     assert by_content("labels/new_rescued_1.csv") == DECIDED and Path("labels/new.csv").read_bytes() == stale
 
 
+def test_a_stale_copy_that_comes_before_any_save_loses_no_earlier_decision():
+    with page() as opened:
+        decide(opened, {0: DECIDED[0]})
+        stale = Path("labels/new.csv").read_bytes()
+        decide(opened)
+    with pytest.warns(Notice, match="new_rescued_1.csv"), page():
+        Path("labels/new.csv").write_bytes(stale)
+    assert by_content("labels/new_rescued_1.csv") == DECIDED
+
+
 def test_a_project_that_moves_under_the_page_is_not_made_again(tmp_path):
     with page() as opened:
         decide(opened)
