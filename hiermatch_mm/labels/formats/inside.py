@@ -21,6 +21,7 @@ from hiermatch_mm.labels.tables.table import OTHER_WORKBOOKS, read_table
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".jsonl")
 _OURS = {"answer_level", "ask_about", "looks_like"}  # headings of `predict`, `suggest` and `audit`
+_NAMED_AS_LABELS = re.compile("label|annotat|classes", re.IGNORECASE)
 _SIDECARS = 3
 _WAYS_OUT = {
     "To take the folders for classes": ["--folders", "classes"],
@@ -85,14 +86,18 @@ def _is_label_file(file: Source, has_signature: Callable[[Source], object]) -> b
         if file.suffix in (".json", ".txt") and has_signature(file):
             return True
         if file.suffix in (*_TABLES, ".txt"):
-            header = open_table(file).header
-            return len(header) > 1 and not (is_decision_table(header) or _OURS.intersection(header))
+            return _may_hold_labels(open_table(file).header)
     return False
+
+
+def _may_hold_labels(header: list[str]) -> bool:
+    """A bare list does not, and our own tables count only if they are named."""
+    return len(header) > 1 and not (is_decision_table(header) or _OURS.intersection(header))
 
 
 def _says_classes(file: Source, has_signature: Callable[[Source], object]) -> bool:
     """A table of credits or of camera settings names photos too."""
-    if has_signature(file) or re.search("label|annotat|classes", file.path.stem, re.IGNORECASE):
+    if has_signature(file) or _NAMED_AS_LABELS.search(file.path.stem):
         return True
     header = open_table(file).header
     headings = (heading for heading in header if fold_heading(heading) not in IMAGE_HEADINGS)
@@ -109,8 +114,8 @@ def _why_unread(file: Source, folder: Source) -> str | None:
     except OSError:
         return None
     except HierMatchError as error:
-        return f"cannot be read ({error})" if re.search("label|annotat", file.path.stem, re.IGNORECASE) else None
-    if len(table.header) < 2 or is_decision_table(table.header) or _OURS.intersection(table.header):
+        return f"cannot be read ({error})" if _NAMED_AS_LABELS.search(file.path.stem) else None
+    if not _may_hold_labels(table.header):
         return None
     rows = [cells for _, cells in islice(table.rows, 20)]
     for at, heading in enumerate(table.header):
