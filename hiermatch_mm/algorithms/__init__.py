@@ -1,6 +1,7 @@
 """The HierMatch wrapper and the algorithms that it runs at every level."""
 
 from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms
+from hiermatch_mm.algorithms.contrastive import Contrastive
 from hiermatch_mm.algorithms.fixmatch import FixMatch
 from hiermatch_mm.algorithms.flexmatch import FlexMatch
 from hiermatch_mm.algorithms.freematch import FreeMatch
@@ -14,6 +15,7 @@ from hiermatch_mm.algorithms.supervised import Supervised
 
 __all__ = [
     "Algorithm",
+    "Contrastive",
     "FixMatch",
     "FlexMatch",
     "FreeMatch",

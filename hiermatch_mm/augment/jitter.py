@@ -37,3 +37,15 @@ class ColorJitter(Transform):
             change, low, high = self.changes[at]
             changed = change(changed, beside(images, rng.uniform(low, high, len(rows)).astype(np.float32)))
         return images.index_copy(0, rows, changed)
+
+
+@TRANSFORMS.register_module()
+class RandomGrayscale(Transform):
+    """Take the colour out of an image with probability `prob`. It keeps its channels."""
+
+    def __init__(self, prob: float = 0.1) -> None:
+        require(0 <= prob <= 1, f"RandomGrayscale's prob must be from 0 to 1, not {prob}.")
+        self.prob = prob
+
+    def __call__(self, images: Tensor, rng: np.random.Generator) -> Tensor:
+        return colour.colour(images, beside(images, (rng.random(len(images)) >= self.prob).astype(np.float32)))

@@ -8,7 +8,16 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from hiermatch_mm.algorithms import FixMatch, FlexMatch, FreeMatch, MeanTeacher, Network, SimMatch, SoftMatch
+from hiermatch_mm.algorithms import (
+    Contrastive,
+    FixMatch,
+    FlexMatch,
+    FreeMatch,
+    MeanTeacher,
+    Network,
+    SimMatch,
+    SoftMatch,
+)
 from hiermatch_mm.algorithms.network import Teacher
 from hiermatch_mm.datasets import HierarchicalSampler
 from hiermatch_mm.models import MarginalHead
@@ -157,3 +166,23 @@ def test_simmatch():
             similar *= weak[row][classes]
             by_image -= weight * similar / similar.sum() @ np.log(softmax(bank @ second[row] / 0.1))
         assert (terms["loss_unsup"], terms["loss_in"]) == pytest.approx((by_class, by_image))
+
+
+def test_contrastive():
+    algorithm = Contrastive(TREE, 5, temperature=0.3, sharpening=0.5, lambda_c=2, lambda_u=3, width=4, align=False)
+    torch.manual_seed(0)
+    model, views = Model(5, TREE), torch.randn(2, len(DATA), 5)
+    batch = fixed_views(DATA, HierarchicalSampler(DATA, 4, 3).plan(0), views, algorithm, 0.1)
+    with torch.no_grad():
+        terms, rows = algorithm(Network(model), batch), batch.unlabelled
+        first, second = map(model, rows.views)
+        units = torch.nn.functional.normalize(algorithm.projector(torch.cat(rows.views))).numpy()
+    for level, weights in enumerate(rows.weights.T.numpy()):
+        one, other = first[level].numpy(), second[level].numpy()
+        swapped = softmax(2 * one, axis=1) * other + softmax(2 * other, axis=1) * one
+        assert terms["loss_unsup"][level] == pytest.approx(-weights @ swapped.sum(axis=1) / 2, rel=1e-5)
+    costs, count = [], len(rows)
+    for at, unit in enumerate(units):
+        others = [np.exp(unit @ units[row] / 0.3) for row in range(2 * count) if row % count != at % count]
+        costs.append(np.log(sum(others)) - unit @ units[(at + count) % (2 * count)] / 0.3)
+    assert terms["loss_contrast"] == pytest.approx(2 * np.mean(costs), rel=1e-5)

@@ -8,7 +8,7 @@ import torch
 from torchvision.transforms.v2 import functional as theirs
 
 import hiermatch_mm
-from hiermatch_mm.augment import ColorJitter, RandomResizedCrop, colour
+from hiermatch_mm.augment import ColorJitter, RandomGrayscale, RandomResizedCrop, colour
 from hiermatch_mm.augment.per_image import build_pipeline
 from tests.support.photos import quick_fit, write_animals
 from tests.support.runs import assert_same_state, fault
@@ -43,6 +43,13 @@ def test_jitter_draws_for_each_image():
     found = ColorJitter(0.4, 0.4, 0.4, 0.1, prob=0.5)(grey, rng)[:, 0, 0, 0]
     assert 58 <= found.min() < 65 and 135 < found.max() <= 140 and 170 < (found == 100).sum() < 240
     assert ColorJitter(0.4, 0.4, 0.4, 0.1)(grey[:0], rng).shape == (0, 3, 2, 2)
+
+
+def test_grey_images_are_torchvisions_and_the_others_stay():
+    found = RandomGrayscale(0.5)(IMAGES, np.random.default_rng(0))
+    stays = (found == IMAGES).flatten(1).all(dim=1)
+    expected = theirs.rgb_to_grayscale(IMAGES[~stays].float(), 3)
+    assert 10 < stays.sum() < 30 and (found[~stays] - expected).abs().max() < 0.6
 
 
 def test_mmcv_gets_bgr_and_global_generators_are_left_alone():

@@ -16,6 +16,7 @@ from tests.support.photos import hiermatch
 from tests.support.runs import TOY, assert_same_state, fault, load, recorded, tool, toy_file
 
 NEW = [dict(type="FlexMatch", threshold=0.4), dict(type="MeanTeacher"), dict(type="SimMatch", threshold=0.4)]
+NEW += [dict(type="Contrastive")]
 
 
 @pytest.mark.parametrize("algorithm", NEW, ids=lambda settings: settings["type"])

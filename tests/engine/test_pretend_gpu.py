@@ -15,7 +15,7 @@ ALGORITHMS = [
     dict(type="MixMatch", loss=dict(type="SoftTreeLabels")),
     dict(type="Supervised", loss=dict(type="LogitAdjusted")),
     dict(type="SelfTraining", start=0.5),
-    *(dict(type=name) for name in ("FlexMatch", "FreeMatch", "SoftMatch", "SimMatch", "MeanTeacher")),
+    *(dict(type=name) for name in ("FlexMatch", "FreeMatch", "SoftMatch", "SimMatch", "MeanTeacher", "Contrastive")),
 ]
 
 

@@ -17,6 +17,7 @@ from tests.support.runs import load, toy_config
 
 TREE = Hierarchy.from_paths("abc", ["AAx", "AAb", "ABz", "BCa", "BDy", "BDc", "BDk", "CEm"])
 SHIPPED = ["FixMatch", "MixMatch", "FlexMatch", "FreeMatch", "SoftMatch", "SimMatch", "MeanTeacher", "SelfTraining"]
+SHIPPED += ["Contrastive"]
 
 
 def levels(seed):
