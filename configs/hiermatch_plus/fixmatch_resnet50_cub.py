@@ -3,5 +3,5 @@ _base_ = "../hiermatch/fixmatch_resnet50_cub.py"
 
 model = dict(
     head=dict(type="MarginalHead"),
-    algorithm=dict(threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+    algorithm=dict(threshold=0.7),
 )

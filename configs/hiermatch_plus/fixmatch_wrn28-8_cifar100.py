@@ -3,7 +3,7 @@ _base_ = "../hiermatch/fixmatch_wrn28-8_cifar100.py"
 
 model = dict(
     head=dict(type="MarginalHead"),
-    algorithm=dict(threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+    algorithm=dict(threshold=0.7),
 )
 
 # Each stage is two more shapes for torch.compile, which keeps eight.

@@ -3,5 +3,5 @@ _base_ = "../hiermatch/mixmatch_wrn50-2_nabirds.py"
 
 model = dict(
     head=dict(type="MarginalHead"),
-    algorithm=dict(_delete_=True, type="FixMatch", threshold=0.7, restrict=True, align=True, label_smoothing=0.2),
+    algorithm=dict(_delete_=True, type="FixMatch", threshold=0.7),
 )

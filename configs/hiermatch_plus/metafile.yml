@@ -12,7 +12,7 @@ Models:
   - Task: Semi-Supervised Image Classification
     Dataset: CIFAR-100
     Metrics:
-      Top 1 Accuracy: 41.2
+      Top 1 Accuracy: 40.8
 - Name: hiermatch_plus_supervised_convnet_cifar100-2min
   In Collection: HierMatch+
   Config: configs/hiermatch_plus/supervised_convnet_cifar100-2min.py
