@@ -35,3 +35,14 @@ Models:
     Dataset: CIFAR-100
     Metrics:
       Top 1 Accuracy: 50.7
+- Name: hiermatch_plus_contrastive_convnet_cifar100-400-1h
+  In Collection: HierMatch+
+  Config: configs/hiermatch_plus/contrastive_convnet_cifar100-400-1h.py
+  Metadata:
+    Labels: (400, 0)
+    Source: Measured here
+  Results:
+  - Task: Semi-Supervised Image Classification
+    Dataset: CIFAR-100
+    Metrics:
+      Top 1 Accuracy: 25.9
