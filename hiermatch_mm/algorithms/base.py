@@ -73,6 +73,11 @@ def cross_entropy(log_probs: Sequence[Tensor], targets: Tensor, weights: Tensor,
     return weighted_costs([-level for level in log_probs], targets, weights, smoothing)
 
 
+def linear_rampup(progress: float, length: float) -> float:
+    """Rise from 0 to 1 over that share of the run. With a length of 0 it is 1 throughout."""
+    return min(progress / length, 1.0) if length else 1.0
+
+
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     """Return each level's mean of `values` `[n, levels]`, or 0 where no row has weight."""
     return (values * weights).sum(dim=0) / weights.sum(dim=0).clamp(min=1e-12)

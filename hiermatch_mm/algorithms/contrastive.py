@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms
+from hiermatch_mm.algorithms.base import Algorithm, Network, PseudoLabels, Terms, linear_rampup
 from hiermatch_mm.algorithms.pseudo_labels import PseudoLabeller, likeliest
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import MODELS
@@ -75,7 +75,7 @@ class Contrastive(Algorithm):
             by_level = [-(target * student).sum(dim=1) for target, student in zip(targets, students, strict=True)]
             costs.append((torch.stack(by_level, dim=1) * rows.weights).sum(dim=0))
         progress = (batch.progress - self.start) / (1 - self.start)
-        has_started, ramp = progress >= 0, min(progress / self.rampup, 1.0) if self.rampup else 1.0
+        has_started, ramp = progress >= 0, linear_rampup(progress, self.rampup)
         confidence, classes = likeliest(targets)
         return {
             "loss_sup": has_started * supervised,

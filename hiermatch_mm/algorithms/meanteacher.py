@@ -8,6 +8,7 @@ from hiermatch_mm.algorithms.base import (
     PseudoLabels,
     Terms,
     forward_together,
+    linear_rampup,
     predict,
 )
 from hiermatch_mm.algorithms.pseudo_labels import likeliest
@@ -40,7 +41,7 @@ class MeanTeacher(Algorithm):
         on_labelled, on_unlabelled = forward_together(network, labelled.views[0], unlabelled.views[1])
         pairs = zip(on_unlabelled, targets, strict=True)
         errors = torch.stack([(level.exp() - target).square().mean(dim=1) for level, target in pairs], dim=1)
-        ramp = min(batch.progress / self.rampup, 1.0) if self.rampup else 1.0
+        ramp = linear_rampup(batch.progress, self.rampup)
         return {
             "loss_sup": self.label_loss(on_labelled, labelled.labels, labelled.weights),
             "loss_unsup": self.lambda_u * ramp * (errors * unlabelled.weights).sum(dim=0),

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hiermatch_mm.algorithms.base import Algorithm, Network, Terms, predict
+from hiermatch_mm.algorithms.base import Algorithm, Network, Terms, linear_rampup, predict
 from hiermatch_mm.augment.transforms import beside
 from hiermatch_mm.errors import require
 from hiermatch_mm.registry import MODELS
@@ -57,7 +57,7 @@ class MixMatch(Algorithm):
             sup.append((target[:count] * cost).sum(dim=1))
             unsup.append((log_probs[count:].exp() - target[count:]).square().mean(dim=1))
 
-        ramp = min(batch.progress / self.rampup, 1.0) if self.rampup else 1.0
+        ramp = linear_rampup(batch.progress, self.rampup)
         weights = unlabelled.weights.repeat(self.num_views, 1) / self.num_views
         return {
             "loss_sup": (torch.stack(sup, dim=1) * labelled.weights).sum(dim=0),
